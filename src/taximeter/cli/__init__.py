@@ -1,0 +1,1 @@
+"""The `taximeter` command: one thin file per subcommand."""

@@ -1,0 +1,1 @@
+"""Cases, checks, suite files, the runner and the gate."""

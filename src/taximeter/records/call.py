@@ -1,0 +1,105 @@
+"""One model call."""
+
+import os
+from dataclasses import dataclass, field, fields
+from decimal import Decimal
+from typing import Any, Literal
+
+from taximeter.records.messages import Message, ToolCall, ToolSpec
+
+MAIN = "main"
+COMPACTOR = "compactor"
+JUDGE = "judge"
+
+
+def new_call_id() -> str:
+    return os.urandom(8).hex()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    """What was sent to a model, what it decided, and the price. Reads as `call.tools` or `call["tools"]`."""
+
+    id: str = field(default_factory=new_call_id)
+    parent_id: str | None = None
+    """For a subagent's call: the call that asked for the tool it runs under."""
+    parent_tool_call_id: str | None = None
+    agent: str = MAIN
+    turn: int = 1
+    attribution: Literal["exact", "inferred", "none"] = "exact"
+    """How sure its trial is: `inferred` from the thread that made it, or `none` when it has no owner."""
+
+    model: str = ""
+    provider: str | None = None
+    api: str = ""
+    """`messages`, `chat`, `responses`, `manual`, or the path of an endpoint that is not read."""
+
+    stop_reason: str | None = None
+    raw_stop_reason: str | None = None
+    text: str = ""
+    reasoning: str = field(default="", repr=False)
+    tool_calls: tuple[ToolCall, ...] = ()
+    compacted: bool = False
+    """The provider compacted the history during this call."""
+    response_id: str | None = None
+
+    input_tokens: int | None = None
+    """All input, cache included. Token counts are None when the provider gave none."""
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    """All output, reasoning included."""
+    reasoning_tokens: int | None = None
+    cost: Decimal | None = None
+    """Dollars, or None when unknown. A lower bound unless `complete`."""
+    rates: dict[str, Decimal] = field(default_factory=dict, repr=False)
+    """Dollars per million tokens: `input`, `output`, `cache_read`, `cache_write`, `cache_write_1h`, where known."""
+    priced_as: str | None = None
+    usage: dict[str, Any] | None = field(default=None, repr=False)
+    """Usage exactly as the provider reported it."""
+    replayed: bool = False
+
+    status: int | None = 200
+    """None when no HTTP response came."""
+    error: str | None = None
+    rejected: bool = False
+    """The provider turned this attempt down or was never reached, so it is free."""
+    complete: bool = True
+    """False when the response was cut, lost or unreadable."""
+
+    started_at: float = 0.0
+    """Unix time."""
+    seconds: float = 0.0
+    first_chunk_seconds: float | None = None
+
+    system: str = field(default="", repr=False)
+    messages: tuple[Message, ...] = field(default=(), repr=False)
+    offered_tools: tuple[ToolSpec, ...] = field(default=(), repr=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The rest of the request: `model` as asked for, `max_tokens`, `stream`, `tool_choice` and so on."""
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools that the model asked for, in order."""
+        return [tool_call.name for tool_call in self.tool_calls]
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in _KEYS:
+            raise KeyError(key)
+        value = getattr(self, key)
+        return [item.to_dict() for item in value] if isinstance(value, tuple) else value
+
+    def __contains__(self, key: object) -> bool:
+        return key in _KEYS
+
+    def keys(self) -> tuple[str, ...]:
+        return _KEYS
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in _KEYS else default
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: self[key] for key in _KEYS}
+
+
+_KEYS = (*(call_field.name for call_field in fields(Call)), "tools")

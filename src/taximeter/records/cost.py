@@ -1,0 +1,62 @@
+"""Sums of dollars that know whether they are whole."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from taximeter.records.call import Call
+
+_ZERO = Decimal(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """What some calls cost. Prints as `$0.001043`, or `at least $0.000547` when part of it is unknown."""
+
+    dollars: Decimal = _ZERO
+    """Replayed calls included."""
+    spent: Decimal = _ZERO
+    """Replayed calls left out."""
+    calls: int = 0
+    """Attempts that the provider rejected are not counted."""
+    unknown: int = 0
+    """How many of the calls were unpriced, cut or lost."""
+
+    @property
+    def complete(self) -> bool:
+        return self.unknown == 0
+
+    @classmethod
+    def of(cls, calls: Iterable[Call]) -> "Cost":
+        dollars, spent, count, unknown = _ZERO, _ZERO, 0, 0
+        for call in calls:
+            if call.rejected:
+                continue
+            count += 1
+            unknown += call.cost is None or not call.complete
+            dollars += call.cost or 0
+            if not call.replayed:
+                spent += call.cost or 0
+        return cls(dollars, dollars if spent == dollars else spent, count, unknown)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.dollars + other.dollars,
+            self.spent + other.spent,
+            self.calls + other.calls,
+            self.unknown + other.unknown,
+        )
+
+    def __str__(self) -> str:
+        return format_dollars(self.dollars) if self.complete else f"at least {format_dollars(self.dollars)}"
+
+
+def format_dollars(amount: Decimal) -> str:
+    """To the micro-dollar, and further when that would show a charge as nothing."""
+    rounded = f"{amount:.6f}"
+    return f"${decimal_text(amount) if amount and not Decimal(rounded) else rounded}"
+
+
+def decimal_text(amount: Decimal) -> str:
+    """The exact amount with no exponent or trailing zeros, as JSON and files hold it."""
+    return f"{amount.normalize():f}"

@@ -1,0 +1,82 @@
+"""A conversation in one form, whichever API carried it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+Role = Literal["user", "assistant", "tool", "system"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as it was offered to the model."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A tool that the model asked its caller to run."""
+
+    name: str
+    arguments: Any = field(default_factory=dict)
+    """Parsed JSON, or the text as the model wrote it when that is not JSON."""
+    id: str = ""
+    result: str | None = None
+    """What the model was later told; None if no result was ever sent."""
+    is_error: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "name": self.name,
+            "arguments": self.arguments,
+            "result": self.result,
+            "is_error": self.is_error,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """An image, sound or document in a message."""
+
+    media_type: str
+    data: str
+    """Base64 content, or a URL or file id when `inline` is false."""
+    inline: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"media_type": self.media_type, "data": self.data, "inline": self.inline}
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One message. Each tool result is a message of its own, with the role `tool`."""
+
+    role: Role
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    is_error: bool = False
+    attachments: tuple[Attachment, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Keys that do not apply to this message are left out."""
+        data: dict[str, Any] = {"role": self.role, "text": self.text}
+        if self.tool_calls:
+            data["tool_calls"] = [{"id": c.id, "name": c.name, "arguments": c.arguments} for c in self.tool_calls]
+        if self.role == "tool":
+            data.update(tool_call_id=self.tool_call_id, is_error=self.is_error)
+        if self.attachments:
+            data["attachments"] = [attachment.to_dict() for attachment in self.attachments]
+        return data
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        tool_calls = tuple(ToolCall(**call) for call in data.get("tool_calls", ()))
+        attachments = tuple(Attachment(**attachment) for attachment in data.get("attachments", ()))
+        return cls(**{**data, "tool_calls": tool_calls, "attachments": attachments})

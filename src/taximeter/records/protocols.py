@@ -1,0 +1,63 @@
+"""How the runner meets an agent on one side, and the store and the reports on the other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from taximeter.records.call import Call
+from taximeter.records.run import CaseResult, Run
+from taximeter.records.trial import Trial
+
+
+class Session(Protocol):
+    """One conversation with an agent."""
+
+    async def send(self, prompt: str) -> str: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """The trial in which a call was made."""
+
+    case: str
+    trial: int
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """A paid response, kept so that its trial can run again without buying it again."""
+
+    request_key: str
+    content_type: str
+    body: str
+
+
+class Sink(Protocol):
+    """Hears what a run does; subclass it to ignore the rest. All that it is given is already redacted.
+
+    `call_started` and `call_finished` come from any thread, with no place for a call that has no owner.
+    A call that a second attempt at a trial reuses is finished twice under one id, and counts once.
+    """
+
+    def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
+        """`run` has no cases yet; `fingerprints` has each case's, by name. A resumed run starts again under its id."""
+
+    def trials_planned(self, count: int) -> None:
+        """So many more trials are about to run."""
+
+    def call_started(self, place: Place | None, call: Call) -> None:
+        """The request is leaving. `call` is how it must be counted if it never finishes: lost, cost unknown."""
+
+    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+        """Its tool calls have no results yet: those arrive in the messages of later calls."""
+
+    def trial_finished(self, trial: Trial) -> None:
+        """Calls at its place that are not in its trace belong to the run's `other_calls`."""
+
+    def case_finished(self, case: CaseResult) -> None:
+        """Once per case, in the suite's order."""
+
+    def run_finished(self, run: Run) -> None:
+        """Also after an interrupt or an early stop."""

@@ -1,0 +1,178 @@
+"""A whole run: its cases, their verdicts and the bill."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from math import comb, sqrt
+from statistics import fmean
+from typing import Literal
+
+from taximeter.records.call import Call
+from taximeter.records.cost import Cost
+from taximeter.records.trace import Trace, cost_by
+from taximeter.records.trial import Trial, Verdict
+
+RunKind = Literal["eval", "baseline", "audit", "grade", "chat", "trace"]
+StopCause = Literal["interrupted", "budget", "provider", "usage"]
+
+_MOST_K = 10
+
+
+def new_run_id() -> str:
+    return os.urandom(4).hex()
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a run ended early. `usage` covers a bad key, an unknown model and an unpriced model under a cap."""
+
+    cause: StopCause
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Before:
+    """How a case did in the baseline."""
+
+    passed: int
+    trials: int
+    cost_per_trial: Decimal | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseResult:
+    """A case's trials and what the gate made of them. A case that never ran is an `error` with no trials."""
+
+    name: str
+    verdict: Verdict
+    trials: tuple[Trial, ...] = ()
+    tags: tuple[str, ...] = ()
+    known_failing: bool = False
+    """Its `fail` is reported but does not turn the run red."""
+    explanation: str = ""
+    """The gate's sentence, such as "passed 10/10 before, 1/8 now: not luck"."""
+    diagnosis: tuple[str, ...] = ()
+    """What changed since a passing trace. An entry may span lines, as a diff does."""
+    before: Before | None = None
+
+    @property
+    def passes(self) -> int:
+        return sum(trial.verdict == "pass" for trial in self.trials)
+
+    @property
+    def failures(self) -> int:
+        return sum(trial.verdict == "fail" for trial in self.trials)
+
+    @property
+    def errors(self) -> int:
+        return sum(trial.verdict == "error" for trial in self.trials)
+
+    @property
+    def flaky(self) -> bool:
+        return self.passes > 0 and self.failures > 0
+
+    @property
+    def pass_rate(self) -> float | None:
+        """Over the trials that got a verdict: an error is neither a pass nor a failure."""
+        decided = self.passes + self.failures
+        return self.passes / decided if decided else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval of the pass rate."""
+        rate, count, z = self.pass_rate, self.passes + self.failures, 1.959964
+        if rate is None:
+            return None
+        centre = (rate + z * z / (2 * count)) / (1 + z * z / count)
+        reach = z * sqrt(rate * (1 - rate) / count + (z / (2 * count)) ** 2) / (1 + z * z / count)
+        return (0.0 if rate == 0 else centre - reach), (1.0 if rate == 1 else centre + reach)
+
+    @property
+    def cost(self) -> Cost:
+        return sum((trial.cost for trial in self.trials), Cost())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    """An eval, or a chat or `trace` session, which has one case with one trial."""
+
+    id: str = field(default_factory=new_run_id)
+    kind: RunKind = "eval"
+    suite: str = ""
+    """The suite's path as given, the agent of a chat, or the command of a `trace` session."""
+    verdict: Verdict = "error"
+    cases: tuple[CaseResult, ...] = ()
+    other_calls: Trace = field(default_factory=Trace)
+    """Billed to the run but part of no trial: calls with no owner, and those of attempts that were given up."""
+    notes: tuple[str, ...] = ()
+    """Sentences about the run as a whole, such as a drop across the suite or cases that left the baseline."""
+    stop: Stop | None = None
+    started_at: float = field(default_factory=time.time)
+    seconds: float = 0.0
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for case in self.cases for trial in case.trials]
+
+    def calls(self) -> Iterator[Call]:
+        for trial in self.trials:
+            yield from trial.trace
+        yield from self.other_calls
+
+    @property
+    def cost(self) -> Cost:
+        return sum((case.cost for case in self.cases), self.other_calls.cost)
+
+    def cost_by_agent(self) -> dict[str, Cost]:
+        return cost_by(self.calls(), lambda call: call.agent)
+
+    def cost_by_model(self) -> dict[str, Cost]:
+        return cost_by(self.calls(), lambda call: call.model)
+
+    @property
+    def pass_k(self) -> dict[int, float]:
+        """pass^k: the chance that k trials of a case all pass, averaged over the cases."""
+        tallies = self._tallies()
+        return {k: fmean(comb(s, k) / comb(s + f, k) for s, f in tallies) for k in _usable_k(tallies)}
+
+    @property
+    def pass_at_k(self) -> dict[int, float]:
+        """pass@k: the chance that at least one of k trials passes, averaged over the cases."""
+        tallies = self._tallies()
+        return {k: fmean(1 - comb(f, k) / comb(s + f, k) for s, f in tallies) for k in _usable_k(tallies)}
+
+    @property
+    def exit_code(self) -> int:
+        cause = self.stop.cause if self.stop else None
+        if cause == "interrupted":
+            return 130
+        if cause == "usage":
+            return 2
+        return {"pass": 0, "fail": 1, "error": 3}[self.verdict]
+
+    def _tallies(self) -> list[tuple[int, int]]:
+        return [(case.passes, case.failures) for case in self.cases if case.pass_rate is not None]
+
+
+def _usable_k(tallies: list[tuple[int, int]]) -> range:
+    """Every k that each case has enough trials for, so that all figures average the same cases."""
+    return range(1, min((min(s + f, _MOST_K) for s, f in tallies), default=0) + 1)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSummary:
+    """A stored run in one row."""
+
+    id: str
+    kind: RunKind
+    suite: str
+    verdict: Verdict | None
+    """None while it runs, and after it was killed."""
+    started_at: float
+    cases: int
+    cases_passed: int
+    passes: int
+    failures: int
+    cost: Cost

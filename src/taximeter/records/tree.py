@@ -1,0 +1,191 @@
+"""Recovers the tree from calls alone: which result answers which tool call, and who is whose subagent."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from taximeter.records.call import COMPACTOR, JUDGE, MAIN, Call
+from taximeter.records.messages import Message, ToolCall
+
+# Frameworks return structured output through a tool call that nobody runs.
+_OUTPUT_TOOL = re.compile(r"final_(result|answer)|json_tool_call")
+_WORD = re.compile(r"\w{3,}")
+_RECENT_CALLS = 64
+
+
+@dataclass(slots=True)
+class _Waiting:
+    """A tool call whose result has not been seen."""
+
+    call: Call
+    index: int
+    claimed: bool = False
+
+    @property
+    def tool_call(self) -> ToolCall:
+        return self.call.tool_calls[self.index]
+
+
+class TreeBuilder:
+    """Places calls as they happen: `place` when the request leaves, `add` when the response is in.
+
+    A request that begins a new history while a tool call waits for its result is that tool's subagent.
+    """
+
+    def __init__(self) -> None:
+        self._calls: dict[str, Call] = {}
+        self._order: list[str] = []
+        self._waiting: list[_Waiting] = []
+
+    def place(self, call: Call, *, named: bool = False) -> Call:
+        """Fill in the call's parent and, unless it is `named`, its agent."""
+        answered = self.collect_results(call.messages)
+        self._order.append(call.id)
+        if call.agent == JUDGE:
+            return call
+        if call.parent_tool_call_id is not None:
+            asked = [w for w in self._waiting if w.tool_call.id == call.parent_tool_call_id]
+            return replace(call, parent_id=asked[-1].call.id if asked else None)
+        if earlier := answered or self._continued(call):
+            agent = call.agent if named else earlier.agent
+            return _moved(call, agent, earlier.parent_id, earlier.parent_tool_call_id)
+        if call.agent != COMPACTOR and (cause := self._cause(call)):
+            cause.claimed = True
+            return _moved(call, call.agent if named else cause.tool_call.name, cause.call.id, cause.tool_call.id)
+        return call
+
+    def add(self, call: Call) -> None:
+        self._calls[call.id] = call
+        self._waiting.extend(_Waiting(call, index) for index in range(len(call.tool_calls)))
+
+    def calls(self) -> list[Call]:
+        """The finished calls, in the order in which they began, with the tool results seen so far."""
+        return [self._calls[call_id] for call_id in self._order if call_id in self._calls]
+
+    def collect_results(self, messages: Sequence[Message]) -> Call | None:
+        """Pair the newest tool results in a request with their calls, and return the call that asked."""
+        asker = None
+        asked, results = _newest_results(messages) if self._waiting else ([], [])
+        for result in results:
+            echo = next((tool_call for tool_call in asked if tool_call.id == result.tool_call_id), None)
+            if echo:
+                asked.remove(echo)
+            if waiting := self._answered_by(result, echo):
+                asker = waiting.call
+                self._resolve(waiting, result)
+        return asker
+
+    def _answered_by(self, result: Message, echo: ToolCall | None) -> _Waiting | None:
+        # Some hosts repeat ids or send none, so the name and arguments break ties.
+        found = [w for w in self._waiting if w.tool_call.id in (result.tool_call_id, "")]
+        if echo:
+            found = [w for w in found if w.tool_call.name == echo.name]
+            found = [w for w in found if w.tool_call.arguments == echo.arguments] or found
+        return next((w for w in found if w.call is found[-1].call), None)
+
+    def _resolve(self, waiting: _Waiting, result: Message) -> None:
+        call = self._calls[waiting.call.id]
+        tool_calls = list(call.tool_calls)
+        tool_calls[waiting.index] = replace(waiting.tool_call, result=result.text, is_error=result.is_error)
+        self._calls[call.id] = replace(call, tool_calls=tuple(tool_calls))
+        self._waiting = [w for w in self._waiting if w is not waiting and not self._runs_under(w.call, waiting)]
+
+    def _runs_under(self, call: Call, waiting: _Waiting) -> bool:
+        while call.parent_id in self._calls:
+            if (call.parent_id, call.parent_tool_call_id) == (waiting.call.id, waiting.tool_call.id):
+                return True
+            call = self._calls[call.parent_id]
+        return False
+
+    def _continued(self, call: Call) -> Call | None:
+        """The earlier call whose conversation this request carries on, or sends again."""
+        said = next((message for message in reversed(call.messages) if message.role == "assistant"), None)
+        previous_response = call.settings.get("previous_response_id")
+        for call_id in reversed(self._order[-_RECENT_CALLS:]):
+            earlier = self._calls.get(call_id)
+            if earlier is None or earlier.agent in (COMPACTOR, JUDGE):
+                continue
+            if previous_response and previous_response == earlier.response_id:
+                return earlier
+            if earlier.error and (earlier.system, earlier.messages) == (call.system, call.messages):
+                return earlier
+            if said and earlier.system == call.system and _is_answer_of(said, earlier):
+                return earlier
+        return None
+
+    def _cause(self, call: Call) -> _Waiting | None:
+        """The waiting tool call that most likely started this new history."""
+        candidates = [w for w in self._waiting if w.call.turn == call.turn and _is_run_by_the_caller(w)]
+        if not candidates:
+            return None
+        task = set(_WORD.findall(" ".join(m.text for m in call.messages[-3:] if m.role == "user").lower()))
+
+        def likelihood(waiting: _Waiting) -> tuple[bool, float, bool]:
+            return not _same_agent(waiting.call, call), _share_passed_on(waiting.tool_call, task), not waiting.claimed
+
+        best = max(reversed(candidates), key=lambda waiting: (*likelihood(waiting), waiting.call.started_at))
+        # The same agent starting over is a new conversation, unless it was handed a new task as its own subagent.
+        if _same_agent(best.call, call):
+            handed_on = _share_passed_on(best.tool_call, task) == 1 and _is_argument(call.messages, best.tool_call)
+            return best if handed_on and call.messages != best.call.messages else None
+        return best
+
+
+def with_results(calls: Iterable[Call]) -> list[Call]:
+    """Calls that are already placed, with each tool result filled in from the requests that follow."""
+    tree, ordered = TreeBuilder(), list(calls)
+    for call in ordered:
+        tree.collect_results(call.messages)
+        tree.add(call)
+    return [tree._calls[call.id] for call in ordered]
+
+
+def _moved(call: Call, agent: str, parent_id: str | None, tool_call_id: str | None) -> Call:
+    if parent_id is None and agent in (MAIN, call.agent):
+        return call
+    return replace(
+        call, agent=agent if parent_id else call.agent, parent_id=parent_id, parent_tool_call_id=tool_call_id
+    )
+
+
+def _newest_results(messages: Sequence[Message]) -> tuple[list[ToolCall], list[Message]]:
+    """The tool calls of the last assistant message, and the results that follow it."""
+    results: list[Message] = []
+    for message in reversed(messages):
+        if message.role == "tool":
+            results.append(message)
+        elif message.role == "assistant" and results:
+            return list(message.tool_calls), results[::-1]
+        elif message.role == "assistant" and message is not messages[-1]:
+            break
+    return [], results[::-1]
+
+
+def _is_answer_of(said: Message, call: Call) -> bool:
+    if said.tool_calls:
+        return [(t.id, t.name) for t in said.tool_calls] == [(t.id, t.name) for t in call.tool_calls]
+    return bool(said.text) and said.text.strip() == call.text.strip()
+
+
+def _is_run_by_the_caller(waiting: _Waiting) -> bool:
+    name, choice = waiting.tool_call.name, waiting.call.settings.get("tool_choice")
+    forced = isinstance(choice, dict) and json.dumps(name) in json.dumps(choice)
+    return not forced and not _OUTPUT_TOOL.match(name)
+
+
+def _same_agent(one: Call, other: Call) -> bool:
+    return one.system == other.system and one.offered_tools == other.offered_tools
+
+
+def _argument_values(tool_call: ToolCall) -> list[object]:
+    return list(tool_call.arguments.values()) if isinstance(tool_call.arguments, dict) else [tool_call.arguments]
+
+
+def _share_passed_on(tool_call: ToolCall, task: set[str]) -> float:
+    words = set(_WORD.findall(" ".join(map(str, _argument_values(tool_call))).lower()))
+    return len(words & task) / len(words) if words else 0.0
+
+
+def _is_argument(messages: Sequence[Message], tool_call: ToolCall) -> bool:
+    return bool(messages) and messages[-1].text in _argument_values(tool_call)

@@ -1,0 +1,79 @@
+"""Keeps keys out of files and off the screen."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+T = TypeVar("T")
+
+REDACTED = "[redacted]"
+
+_SECRET_NAME = re.compile(r"(?:^|[_-])(?:api[_-]?key|key|token|secret|password|signature|sig|authorization)$", re.I)
+_KEY_PREFIXES = ("sk-", "gsk_", "xai-", "hf_", "ghp_", "github_pat_", "AIza", "AKIA")
+_KEY_SHAPE = re.compile(
+    r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"  # also after an escaped newline in JSON text
+    r"(?:sk-ant-[\w-]{8,}|(?:sk-|gsk_|xai-|hf_|ghp_|github_pat_)(?=[\w-]*[0-9A-Z])[\w-]{20,}"
+    r"|AIza[\w-]{30,}|AKIA[0-9A-Z]{16})",
+    re.ASCII,
+)
+_MOST_SECRETS = 256
+
+_secrets: tuple[str, ...] = ()
+
+
+def learn(value: str) -> None:
+    """Treat `value` as a key from now on, unless it is a plain word such as the dummy key "ollama"."""
+    global _secrets
+    value = value.strip()
+    if value in _secrets or len(value) < 8 or (len(value) < 16 and not any(c.isdigit() for c in value)):
+        return
+    _secrets = (*_secrets[-_MOST_SECRETS:], value)
+
+
+def learn_environment() -> None:
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            learn(value)
+
+
+def learn_request(url: str, headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        if _SECRET_NAME.search(name) and "idempotency" not in name:
+            learn(value.rpartition(" ")[2])
+    if "?" in url or "@" in url:
+        parts = urlsplit(url)
+        learn(parts.password or "")
+        for name, value in parse_qsl(parts.query):
+            if _SECRET_NAME.search(name):
+                learn(value)
+
+
+def redact(text: str) -> str:
+    for secret in sorted((s for s in _secrets if s in text), key=len, reverse=True):
+        text = text.replace(secret, REDACTED)
+    if any(prefix in text for prefix in _KEY_PREFIXES):
+        text = _KEY_SHAPE.sub(REDACTED, text)
+    return text
+
+
+def holds_secret(text: str) -> bool:
+    return redact(text) != text
+
+
+def redact_deep(value: T) -> T:
+    """A copy of JSON-like data or a dataclass with every string in it redacted."""
+    cleaned: Any = value
+    if isinstance(value, str):
+        cleaned = redact(value)
+    elif isinstance(value, dict):
+        cleaned = {redact_deep(key): redact_deep(item) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        cleaned = type(value)(redact_deep(item) for item in value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: redact_deep(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        cleaned = dataclasses.replace(value, **fields)
+    result: T = cleaned
+    return result

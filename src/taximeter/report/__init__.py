@@ -1,0 +1,1 @@
+"""Everything that turns a run into output."""

@@ -1,0 +1,83 @@
+"""What the readers make of a request and a response, whichever API carried them."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal
+
+from taximeter.records import Message, ToolSpec
+
+Api = Literal["messages", "chat", "responses"]
+
+FaultKind = Literal["transient", "credentials", "quota", "unknown_model", "request"]
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A provider's endpoint. One with no `api` is not read: it is either free or shown as an unpriced call."""
+
+    api: Api | None
+    billable: bool = True
+    compacts: bool = False
+    """The Responses compaction endpoint."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A request."""
+
+    model: str = ""
+    system: str = ""
+    messages: tuple[Message, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Every other key of the body, `model` included."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    """A whole call's tokens. The cache counts are part of the input, and reasoning is part of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """An error from the provider, under an error status or inside a 200.
+
+    `transient` is worth trying again (rate limit, overload, 5xx); `request` is the caller's own mistake.
+    """
+
+    kind: FaultKind
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """A response."""
+
+    model: str = ""
+    response_id: str | None = None
+    message: Message = field(default_factory=lambda: Message("assistant"))
+    reasoning: str = ""
+    native: dict[str, Any] | None = None
+    """The assistant's turn as this API wants it sent back, thinking blocks and all (Messages and Chat)."""
+    stop_reason: str | None = None
+    """In Anthropic's words: `end_turn`, `tool_use`, `max_tokens`, `refusal` and so on."""
+    raw_stop_reason: str | None = None
+    usage: Usage | None = None
+    raw_usage: dict[str, Any] | None = None
+    compacted: bool = False
+    complete: bool = True
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Price:
+    cost: Decimal | None = None
+    provider: str | None = None
+    rates: dict[str, Decimal] = field(default_factory=dict)
+    priced_as: str | None = None
