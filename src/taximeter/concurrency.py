@@ -1,0 +1,135 @@
+"""Bridges between blocking code and the asyncio core."""
+
+import asyncio
+import atexit
+import contextlib
+import contextvars
+import inspect
+import os
+import queue
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from functools import cache, partial
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Worker:
+    """One thread that runs calls in order. A daemon, unlike an executor's, so a hung call cannot block exit."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._started = False
+
+    async def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        if not self._started:
+            self._started = True
+            _start_daemon(self._serve)
+        outcome: Future[T] = Future()
+        self._jobs.put(partial(contextvars.copy_context().run, _settle, outcome, partial(function, *args, **kwargs)))
+        return await asyncio.wrap_future(outcome)
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Await an async function, or run a blocking one in the thread."""
+        result = function(*args, **kwargs) if is_async(function) else await self.run(function, *args, **kwargs)
+        return await result if inspect.isawaitable(result) else result
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    with contextlib.closing(Worker()) as worker:
+        return await worker.run(function, *args, **kwargs)
+
+
+async def call_either(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Await an async function, or run a blocking one in a thread of its own."""
+    with contextlib.closing(Worker()) as worker:
+        return await worker.call(function, *args, **kwargs)
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine from a script, a thread or a notebook. Ctrl-C cancels it and lets it clean up.
+
+    The loops outlive the call, because SDK clients keep connections that belong to one.
+    """
+    loop = running_loop()
+    if loop is None and threading.current_thread() is threading.main_thread():
+        return _main_runner(os.getpid()).run(coroutine, context=contextvars.copy_context())
+    shared = _shared_loop(os.getpid())
+    outcome: Future[T] = Future()
+    if loop is shared:
+        _start_daemon(partial(contextvars.copy_context().run, _settle, outcome, partial(asyncio.run, coroutine)))
+        return outcome.result()
+    task = asyncio.run_coroutine_threadsafe(_spawn(coroutine, outcome), shared).result()
+    try:
+        return outcome.result()
+    except KeyboardInterrupt:
+        shared.call_soon_threadsafe(task.cancel)
+        return outcome.result()
+
+
+async def _spawn(coroutine: Coroutine[Any, Any, T], outcome: Future[T]) -> asyncio.Task[T]:
+    def report(task: asyncio.Task[T]) -> None:
+        if task.cancelled():
+            outcome.set_exception(KeyboardInterrupt())
+        else:
+            _settle(outcome, task.result)
+
+    task = asyncio.create_task(coroutine)
+    task.add_done_callback(report)
+    return task
+
+
+def _settle(outcome: Future[T], function: Callable[[], T]) -> None:
+    if not outcome.set_running_or_notify_cancel():
+        return
+    try:
+        outcome.set_result(function())
+    except StopIteration as error:  # asyncio futures cannot carry this one
+        outcome.set_exception(RuntimeError(f"raised {error!r}"))
+    except BaseException as error:
+        outcome.set_exception(error)
+
+
+def _start_daemon(target: Callable[[], object]) -> None:
+    # From an empty context, so that the thread inherits no trial.
+    contextvars.Context().run(threading.Thread(target=target, name="taximeter", daemon=True).start)
+
+
+@cache
+def _main_runner(_process: int) -> asyncio.Runner:
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    atexit.register(_close_quietly, runner)
+    return runner
+
+
+def _close_quietly(runner: asyncio.Runner) -> None:
+    # Python 3.12 refuses to start the thread that shuts an executor down once exit has begun.
+    with contextlib.suppress(RuntimeError):
+        runner.close()
+
+
+@cache
+def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    _start_daemon(loop.run_forever)
+    return loop

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+OUTSIDE_DATA = Path(__file__).parents[2] / "shared"
+AMBIENT = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "OTEL_", "TAXIMETER_", "GITHUB_STEP_SUMMARY", "FORCE_COLOR", "NO_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the developer's keys or run store."""
+    for name in [name for name in os.environ if name.startswith(AMBIENT)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TAXIMETER_DIR", str(tmp_path / ".taximeter"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Third-party recordings, which are kept beside the checkout and not in it."""
+    if not (OUTSIDE_DATA / "wire").is_dir():
+        pytest.skip("the third-party recordings are not beside this checkout")
+    return OUTSIDE_DATA
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """A fake provider on loopback that both SDKs are pointed at."""
+    from support.provider import FakeProvider
+
+    with FakeProvider() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
