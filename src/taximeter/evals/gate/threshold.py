@@ -1,0 +1,95 @@
+"""Gates that run every case a fixed number of times."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import ceil
+
+from taximeter.errors import UsageError
+from taximeter.evals.cases import Case
+from taximeter.evals.gate.protocol import TrialsByCase
+from taximeter.evals.gate.verdicts import counted, listed, result_of, run_verdict
+from taximeter.records import CaseResult, Trial, Verdict
+
+
+class ThresholdGate:
+    """Each case must reach its pass rate, whatever its errored and missing trials would have been."""
+
+    adaptive = False
+
+    def __init__(self, cases: Sequence[Case], trials: int = 1, min_pass_rate: float | None = None) -> None:
+        _check_trials(trials)
+        for rate in (min_pass_rate, *(case.min_pass_rate for case in cases)):
+            if rate is not None and not 0 <= rate <= 1:
+                raise UsageError(f"the minimum pass rate must be between 0 and 1, such as 0.8, not {rate}")
+        self._wanted = {case.name: trials for case in cases}
+        self._trials = trials
+        self._min_pass_rate = 1.0 if min_pass_rate is None else min_pass_rate
+
+    def wanted(self, trials: TrialsByCase) -> Mapping[str, int]:
+        return self._wanted
+
+    def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
+        rate = self._min_pass_rate if case.min_pass_rate is None else case.min_pass_rate
+        return against_threshold(case, trials.get(case.name, ()), self._trials, rate)
+
+    def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
+        return run_verdict(results)
+
+
+class RecordingGate:
+    """For recording a baseline: a failure is a measurement, but a trial with no verdict leaves a hole."""
+
+    adaptive = False
+
+    def __init__(self, cases: Sequence[Case], trials: int = 10) -> None:
+        _check_trials(trials)
+        self._wanted = {case.name: trials for case in cases}
+        self._trials = trials
+
+    def wanted(self, trials: TrialsByCase) -> Mapping[str, int]:
+        return self._wanted
+
+    def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
+        result = result_of(case, trials.get(case.name, ()), "pass")
+        explanation = _tally(result, self._trials)
+        whole = result.passes + result.failures >= self._trials and not result.errors
+        return replace(result, verdict="pass" if whole else "error", explanation=explanation)
+
+    def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
+        holes = [result.name for result in results if result.verdict == "error"]
+        if not results:
+            return "error", ["no case ran"]
+        if holes:
+            return "error", [f"{counted(len(holes), 'case')} had trials with no verdict: {listed(holes)}"]
+        return "pass", []
+
+
+def against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float) -> CaseResult:
+    result = result_of(case, trials, "error")
+    total = max(planned, len(trials))
+    needed = ceil(rate * total - 1e-9)  # 0.7 * 10 is a hair over 7 in floating point
+    verdict: Verdict = "error"
+    if result.passes >= needed and result.pass_rate is not None:
+        verdict = "pass"
+    elif total - result.failures < needed:
+        verdict = "fail"
+    explanation = _tally(result, total) if total > 1 or not trials else ""
+    if total > 1 and trials and (verdict != "pass" or result.passes < total):
+        explanation += f"; needs {needed}/{total}"
+    return replace(result, verdict=verdict, explanation=explanation)
+
+
+def _tally(result: CaseResult, total: int) -> str:
+    if not result.trials:
+        return "did not run"
+    parts = [f"passed {result.passes}/{max(total, len(result.trials))}"]
+    if result.errors:
+        parts.append(counted(result.errors, "error"))
+    if total > len(result.trials):
+        parts.append(f"{total - len(result.trials)} not run")
+    return ", ".join(parts)
+
+
+def _check_trials(trials: int) -> None:
+    if trials < 1:
+        raise UsageError(f"the number of trials must be at least 1, not {trials}")

@@ -1,0 +1,45 @@
+"""What every gate shares: a case's result, the run's verdict, and the wording of notes."""
+
+from collections.abc import Sequence
+
+from taximeter.evals.cases import Case
+from taximeter.records import CaseResult, Trial, Verdict
+
+_MOST_LISTED = 5
+
+
+def result_of(case: Case, trials: Sequence[Trial], verdict: Verdict) -> CaseResult:
+    return CaseResult(
+        name=case.name, verdict=verdict, trials=tuple(trials), tags=tuple(case.tags), known_failing=case.known_failing
+    )
+
+
+def run_verdict(results: Sequence[CaseResult]) -> tuple[Verdict, list[str]]:
+    """Fail over error over pass. A known-failing case never blocks, and a run in which nothing passed is not green."""
+    if not results:
+        return "error", ["no case ran"]
+    notes = []
+    if mended := [result.name for result in results if result.known_failing and result.verdict == "pass"]:
+        notes.append(f"marked known_failing, but passed: {listed(mended)}")
+    blocking = {result.verdict for result in results if not result.known_failing}
+    if "fail" in blocking:
+        return "fail", notes
+    if "error" in blocking:
+        return "error", notes
+    if not blocking and not mended:
+        return "error", ["every case is marked known_failing and none passed, so this run shows nothing"]
+    return "pass", notes
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, quoted because a name may hold commas."""
+    return shortened([f'"{name}"' for name in names])
+
+
+def shortened(items: Sequence[str]) -> str:
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
