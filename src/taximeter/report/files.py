@@ -1,0 +1,93 @@
+"""Where reports are written."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import TextIO
+
+from taximeter.errors import UsageError
+
+STDOUT = "-"
+
+
+def check_writable(path: str | Path) -> None:
+    """Refuse a path that a report could not be written to. Changes nothing on disk."""
+    if str(path) == STDOUT:
+        return
+    try:
+        problem = "it names a folder" if str(path).endswith(("/", os.sep)) else _problem(Path(path).expanduser())
+    except (OSError, ValueError, RuntimeError) as error:
+        problem = getattr(error, "strerror", None) or str(error)
+    if problem:
+        raise UsageError(f"cannot write {str(path) or repr('')}: {problem}")
+
+
+@contextmanager
+def open_report(path: str | Path) -> Iterator[TextIO]:
+    """A UTF-8 text file, or stdout for `-`. A regular file is replaced only once the whole report is written."""
+    check_writable(path)
+    try:
+        with _stdout() if str(path) in (STDOUT, "/dev/stdout") else _file(Path(path).expanduser()) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _problem(path: Path) -> str | None:
+    if path.is_dir():
+        return "it is a folder"
+    if path.exists() and not os.access(path, os.W_OK):
+        return "permission denied"
+    if _is_device(path):
+        return None
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not folder.is_dir():
+        return f"{folder} is not a folder"
+    return None if os.access(folder, os.W_OK | os.X_OK) else f"no permission to write in {folder}"
+
+
+def _is_device(path: Path) -> bool:
+    """Pipes and the like are written in place."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def _stdout() -> Iterator[TextIO]:
+    sys.stdout.flush()
+    if not hasattr(sys.stdout, "buffer"):
+        yield sys.stdout
+        return
+    file = TextIOWrapper(sys.stdout.buffer, encoding="utf-8", errors="backslashreplace", newline="\n")
+    try:
+        yield file
+    finally:
+        file.detach().flush()
+
+
+@contextmanager
+def _file(path: Path) -> Iterator[TextIO]:
+    if _is_device(path):
+        with _open(path) as file:
+            yield file
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".taximeter-{os.urandom(4).hex()}.tmp")
+    try:
+        with _open(draft) as file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _open(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n")

@@ -1,0 +1,119 @@
+"""The `--json` report."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from taximeter.records import Call, CaseResult, Cost, Run, Trial, json_default
+from taximeter.report.files import open_report
+from taximeter.report.ledger import Ledger
+from taximeter.report.verdicts import is_session
+
+FORMAT = 1
+
+
+def write_json(run: Run, path: str | Path) -> None:
+    """Calls are read and written one trial at a time, so memory does not grow with the run."""
+    with open_report(path) as file:
+        file.writelines(_object(_session(run) if is_session(run) else _run(run)))
+        file.write("\n")
+
+
+# Any value below may be an iterator of JSON text, which is written as it comes.
+_Members = Iterator[tuple[str, Any]]
+
+
+def _session(run: Run) -> _Members:
+    ledger = Ledger()
+    yield from {"format": FORMAT, **_cost(run.cost), **_identity(run)}.items()
+    yield "trace", _calls(run.calls(), ledger)
+    yield from _bill(ledger)
+
+
+def _run(run: Run) -> _Members:
+    ledger = Ledger()
+    yield from {"format": FORMAT, "verdict": run.verdict, **_cost(run.cost), **_identity(run)}.items()
+    yield "pass_k", run.pass_k
+    yield "pass_at_k", run.pass_at_k
+    yield "notes", run.notes
+    yield "stop", run.stop and asdict(run.stop)
+    yield "cases", _array(_object(_case(case, ledger)) for case in run.cases)
+    yield "other_calls", _calls(run.other_calls, ledger)
+    yield from _bill(ledger)
+
+
+def _case(case: CaseResult, ledger: Ledger) -> _Members:
+    yield from {"name": case.name, "verdict": case.verdict, **_cost(case.cost)}.items()
+    for key in ("tags", "known_failing", "pass_rate", "interval", "flaky", "explanation", "diagnosis"):
+        yield key, getattr(case, key)
+    yield "before", case.before and asdict(case.before)
+    yield "trials", _array(_object(_trial(trial, ledger)) for trial in case.trials)
+
+
+def _trial(trial: Trial, ledger: Ledger) -> _Members:
+    for key in ("number", "verdict", "reply", "complaints", "traceback", "started_at", "seconds"):
+        yield key, getattr(trial, key)
+    yield "turns", [{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns]
+    yield from _cost(trial.cost).items()
+    yield "trace", _calls(trial.trace, ledger)
+
+
+def _identity(run: Run) -> dict[str, Any]:
+    return {key: getattr(run, key) for key in ("id", "kind", "suite", "started_at", "seconds")}
+
+
+def _cost(cost: Cost) -> dict[str, Any]:
+    return {"cost": cost.dollars, "cost_complete": cost.complete, "spent": cost.spent}
+
+
+def _bill(ledger: Ledger) -> _Members:
+    for key, costs in (("cost_by_agent", ledger.by_agent), ("cost_by_model", ledger.by_model)):
+        yield key, {name: {**_cost(cost), "calls": cost.calls} for name, cost in costs.items()}
+
+
+def _calls(calls: Iterable[Call], ledger: Ledger) -> Iterator[str]:
+    def encoded(call: Call) -> list[str]:
+        ledger.add([call])
+        return [_encode(call.to_dict())]
+
+    return _array(map(encoded, calls))
+
+
+def _object(members: _Members) -> Iterator[str]:
+    yield "{"
+    for index, (key, value) in enumerate(members):
+        yield f'{", " if index else ""}"{key}": '
+        yield from value if isinstance(value, Iterator) else [_encode(value)]
+    yield "}"
+
+
+def _array(items: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield "["
+    for index, item in enumerate(items):
+        yield ",\n" if index else "\n"
+        yield from item
+    yield "]"
+
+
+_ENCODER = json.JSONEncoder(allow_nan=False, default=json_default)
+
+
+def _encode(value: object) -> str:
+    try:
+        return _ENCODER.encode(value)
+    except (ValueError, TypeError):
+        return _ENCODER.encode(_representable(value))
+
+
+def _representable(value: object) -> object:
+    """JSON has no NaN or infinity, which a model can still write in a tool's arguments, and only text keys."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if isinstance(value, Mapping):
+        return {str(key): _representable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_representable(item) for item in value]
+    return value

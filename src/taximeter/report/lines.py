@@ -1,0 +1,82 @@
+"""The one-line forms of a call, a total and a bill."""
+
+import json
+from collections.abc import Iterable
+from decimal import Decimal
+
+from taximeter.records import MAIN, Call, Cost, format_dollars
+from taximeter.report.ledger import Ledger
+from taximeter.report.text import counted, one_line
+
+
+def trace_line(call: Call) -> str:
+    """`[trace] stop=tool_use tools=calculator tokens=312+47 cost=$0.000547`, then any extra facts."""
+    tag = "trace" if call.agent == MAIN else f"{one_line(call.agent.replace(']', ')'), 64)}:trace"
+    tools = ",".join(map(_word, call.tools)) or "-"
+    line = f"[{tag}] stop={_word(call.stop_reason or '-')} tools={tools} tokens={_tokens(call)} cost={_cost(call)}"
+    return " ".join([line, *_facts(call)])
+
+
+def session_total(trace: Iterable[Call]) -> str:
+    cost = Cost.of(trace)
+    line = f"[trace] session total: {cost.calls} model call{'' if cost.calls == 1 else 's'}, {cost}"
+    return with_facts(line, cost_facts(cost))
+
+
+def bill(calls: Iterable[Call]) -> list[str]:
+    """Lines by agent and by model. Either group's figures add up to the total on the last line."""
+    return Ledger(calls).bill()
+
+
+def price_notes(calls: Iterable[Call]) -> list[str]:
+    """A line for each model with no price or priced as another, and for calls whose cost is unknown."""
+    return [f"[cost] {note}" for note in Ledger(calls).price_notes()]
+
+
+def cost_facts(cost: Cost) -> list[str]:
+    """What a total alone does not say."""
+    facts = []
+    if cost.spent != cost.dollars:
+        facts.append(f"{format_dollars(cost.spent)} spent, {format_dollars(cost.dollars - cost.spent)} replayed")
+    if cost.unknown:
+        facts.append(f"{counted(cost.unknown, 'call')} unpriced or cut")
+    return facts
+
+
+def with_facts(line: str, facts: list[str]) -> str:
+    return f"{line} ({'; '.join(facts)})" if facts else line
+
+
+def _word(text: str) -> str:
+    """Quoted if it could be mistaken for several fields."""
+    word = one_line(text, 128)
+    return json.dumps(word, ensure_ascii=False) if not word or " " in word or "," in word else word
+
+
+def _tokens(call: Call) -> str:
+    if call.rejected:
+        return "0+0"
+    return "+".join("?" if count is None else str(count) for count in (call.input_tokens, call.output_tokens))
+
+
+def _cost(call: Call) -> str:
+    if call.rejected:
+        return format_dollars(Decimal(0))
+    if call.cost is None or not (call.cost or call.complete):
+        return "unknown"
+    return format_dollars(call.cost)
+
+
+def _facts(call: Call) -> list[str]:
+    facts = [
+        (call.cache_read_tokens, f"cached={call.cache_read_tokens}"),
+        (call.cache_write_tokens, f"cache_write={call.cache_write_tokens}"),
+        (call.compacted, "compacted"),
+        (call.cost == 0 and call.complete and not call.rejected, "free"),
+        (not call.complete and not call.rejected, "incomplete"),
+        (call.attribution == "none", "unowned"),
+        (call.rejected, "rejected"),
+        (call.status is not None and call.status >= 400, f"status={call.status}"),
+        (call.error, f"error={_word(call.error) if call.error else ''}"),
+    ]
+    return [fact for applies, fact in facts if applies]

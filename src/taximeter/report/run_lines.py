@@ -1,0 +1,60 @@
+"""The lines that end a run."""
+
+from taximeter.records import Run
+from taximeter.report import verdicts
+from taximeter.report.ledger import Ledger
+from taximeter.report.lines import cost_facts, trace_line, with_facts
+from taximeter.report.text import counted, labelled
+
+_MOST_OTHER_CALLS = 10
+
+
+def closing_lines(run: Run, ledger: Ledger, *, verbose: bool) -> list[str]:
+    cost = run.cost
+    total = f"[eval] {verdicts.passed_count(run)} -- total cost {cost}"
+    return [
+        *note_lines(run, "[eval]"),
+        *other_call_lines(run, verbose=verbose),
+        *(f"[eval] {figures}" for figures in verdicts.reliability(run)),
+        *cost_lines(ledger, verbose=verbose),
+        *stop_lines(run, "[eval]"),
+        with_facts(total, [*verdicts.outcome_facts(run), *cost_facts(cost)]),
+    ]
+
+
+def note_lines(run: Run, tag: str) -> list[str]:
+    return [line for note in run.notes for line in labelled(f"{tag} note:", note)]
+
+
+def cost_lines(ledger: Ledger, *, verbose: bool) -> list[str]:
+    bill = ledger.bill() if verbose or ledger.says_more_than_total else []
+    return [*bill, *(f"[cost] {note}" for note in ledger.price_notes())]
+
+
+def other_call_lines(run: Run, *, verbose: bool) -> list[str]:
+    calls = list(run.other_calls)
+    if not calls:
+        return []
+    unowned = sum(call.attribution == "none" for call in calls)
+    kinds = [(unowned, "with no owner"), (len(calls) - unowned, "from abandoned trials")]
+    what = " and ".join(f"{counted(count, 'call')} {kind}" for count, kind in kinds if count)
+    shown = calls if verbose else calls[:_MOST_OTHER_CALLS]
+    lines = [f"[cost] the total includes {what} ({run.other_calls.cost})", *(f"  {trace_line(c)}" for c in shown)]
+    if len(shown) < len(calls):
+        lines.append(f"  ... {counted(len(calls) - len(shown), 'more call')} (-v shows them)")
+    return lines
+
+
+def stop_lines(run: Run, tag: str) -> list[str]:
+    if run.stop is None:
+        return []
+    lines = labelled(f"{tag} stopped:", run.stop.message)
+    stopped = [case for case in run.cases if verdicts.was_stopped(case, run)]
+    begun = sum(bool(case.trials) for case in stopped)
+    counts = [(begun, "cut short"), (len(stopped) - begun, "never ran")]
+    if stopped and not verdicts.is_session(run):
+        lines.append("  " + ", ".join(f"{counted(count, 'case')} {words}" for count, words in counts if count))
+    if run.kind == "eval" and run.cost.calls and "--resume" not in run.stop.message:
+        first = {"interrupted": "", "budget": " and a higher --budget"}.get(run.stop.cause, ", once that is fixed")
+        lines.append(f"  to carry on from here, run it again with --resume{first}")
+    return lines

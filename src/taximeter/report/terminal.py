@@ -1,0 +1,151 @@
+"""Prints a run, as it happens or from the store."""
+
+from collections.abc import Mapping
+from typing import TextIO
+
+from taximeter.errors import UsageError, did_you_mean
+from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
+from taximeter.report import run_lines, verdicts
+from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines
+from taximeter.report.ledger import Ledger
+from taximeter.report.lines import session_total
+from taximeter.report.progress import Progress
+from taximeter.report.screen import Screen
+from taximeter.report.text import one_line
+from taximeter.report.transcript import Transcript, describe_trial
+
+__all__ = ["TerminalSink", "describe_trial", "print_run"]
+
+_SMALL_RUN_TRIALS = 10
+_MOST_PASS_RATES = 100
+_MOST_DETAILED_CASES = 20
+_MOST_TRIALS_TO_BILL = 500
+
+
+class TerminalSink(Sink):
+    """Prints each case when it has its verdict, and the totals at the end."""
+
+    def __init__(self, *, verbose: bool = False, stream: TextIO | None = None) -> None:
+        self._screen = Screen(stream)
+        self._printer = _Printer(self._screen, verbose=verbose)
+        self._progress = Progress()
+        self._ledger = Ledger()
+
+    def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
+        self._printer.run_id, self._printer.cases = run.id, len(fingerprints)
+        self._screen.show_status(self._progress.status)
+
+    def trials_planned(self, count: int) -> None:
+        self._progress.planned += count
+        self._printer.trials += count
+
+    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+        if self._screen.is_live:
+            self._progress.add_call(call)
+
+    def trial_finished(self, trial: Trial) -> None:
+        self._progress.add_trial(trial.verdict)
+        self._ledger.add(trial.trace)
+
+    def case_finished(self, case: CaseResult) -> None:
+        self._printer.print_case(case)
+
+    def run_finished(self, run: Run) -> None:
+        self._screen.hide_status()
+        self._ledger.add(run.other_calls)
+        # A resumed run also holds trials that finished before this sink was listening.
+        heard_all = self._ledger.total.calls == run.cost.calls
+        self._printer.print_end(run, self._ledger if heard_all else Ledger(run.calls()))
+
+
+def print_run(run: Run, *, verbose: bool = False, case: str | None = None, stream: TextIO | None = None) -> None:
+    """Print a stored run as it was printed live, or one `case` of it in full."""
+    screen = Screen(stream)
+    if verdicts.is_session(run):
+        screen.write(_session_lines(run, verbose=verbose, whole=verbose or case is not None))
+    elif case is not None:
+        screen.write(detailed_lines(_find_case(run, case), run.id, Detail(whole=True)))
+    else:
+        printer = _Printer(screen, verbose=verbose)
+        printer.run_id, printer.cases, printer.trials = run.id, len(run.cases), len(run.trials)
+        for result in run.cases:
+            printer.print_case(result)
+        worth_reading = verbose or printer.trials <= _MOST_TRIALS_TO_BILL
+        printer.print_end(run, Ledger(run.calls() if worth_reading else ()))
+
+
+class _Printer:
+    """Decides how much to say about each case, from the size of the run."""
+
+    def __init__(self, screen: Screen, *, verbose: bool) -> None:
+        self.run_id = ""
+        self.cases = 0
+        self.trials = 0
+        self._screen = screen
+        self._verbose = verbose
+        self._detailed = 0
+        self._errors: list[CaseResult] = []
+
+    def print_case(self, case: CaseResult) -> None:
+        if case.verdict == "error":
+            # Only the end of the run tells an error of its own from one that an early stop caused.
+            self._errors.append(case)
+        elif case.verdict == "fail":
+            self._print_problem(case)
+        elif self._every_call(case) or self._is_notable(case):
+            self._screen.write(passing_lines(case, every_call=self._every_call(case)))
+
+    def print_end(self, run: Run, ledger: Ledger) -> None:
+        for case in self._errors:
+            if not verdicts.was_stopped(case, run):
+                self._print_problem(case)
+        if self._detailed > _MOST_DETAILED_CASES and not self._verbose:
+            self._screen.write(["", f"  `taximeter show {run.id} CASE` shows any of these in full", ""])
+        self._screen.write(run_lines.closing_lines(run, ledger, verbose=self._verbose))
+
+    def _print_problem(self, case: CaseResult) -> None:
+        every_call = self._every_call(case)
+        expected = case.known_failing and case.verdict == "fail"
+        self._detailed += not expected
+        if every_call or (not expected and self._detailed <= _MOST_DETAILED_CASES):
+            self._screen.write(["", *detailed_lines(case, self.run_id, Detail(every_call=every_call)), ""])
+        else:
+            self._screen.write(brief_lines(case))
+
+    def _every_call(self, case: CaseResult) -> bool:
+        return self._verbose or max(self.trials, self.cases * len(case.trials)) <= _SMALL_RUN_TRIALS
+
+    def _is_notable(self, case: CaseResult) -> bool:
+        has_a_rate = len(case.trials) > 1 and self.cases <= _MOST_PASS_RATES
+        return has_a_rate or case.known_failing or case.passes < len(case.trials) or bool(case.explanation)
+
+
+def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:
+    transcript = Transcript(whole_text=whole, every_call=True)
+    calls = list(run.calls())
+    lines = [line for trial in run.trials for line in transcript.lines(trial)]
+    if transcript.clipped:
+        lines.append(f"`taximeter show {run.id} -v` has it all")
+    return [
+        *lines,
+        *run_lines.note_lines(run, "[trace]"),
+        *run_lines.other_call_lines(run, verbose=True),
+        *run_lines.cost_lines(Ledger(calls), verbose=verbose),
+        *run_lines.stop_lines(run, "[trace]"),
+        session_total(calls),
+    ]
+
+
+def _find_case(run: Run, name: str) -> CaseResult:
+    """By its name, its name as printed, or a part of the name that no other case has."""
+    matches = (
+        [case for case in run.cases if case.name == name]
+        or [case for case in run.cases if one_line(case.name, None) == name][:1]
+        or [case for case in run.cases if name.casefold() in case.name.casefold()]
+    )
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        some = ", ".join(repr(case.name) for case in matches[:5])
+        raise UsageError(f"{name!r} matches {len(matches)} cases of run {run.id}, such as {some}")
+    raise UsageError(f"run {run.id} has no case {name!r}{did_you_mean(name, (case.name for case in run.cases))}")

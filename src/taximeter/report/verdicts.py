@@ -1,0 +1,107 @@
+"""The words for how cases and runs went, shared by every report."""
+
+from dataclasses import dataclass
+
+from taximeter.records import CaseResult, Run, Trial
+from taximeter.report.text import counted
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A trial that did not pass, standing for those with the same complaints."""
+
+    trial: Trial
+    alike: int
+
+
+def is_session(run: Run) -> bool:
+    """A chat or a traced command, which has no verdict to show."""
+    return run.kind in ("chat", "trace")
+
+
+def tally(case: CaseResult) -> str:
+    """Such as "1 passed, 3 errors, of 4"."""
+    parts = [f"{case.passes} passed"]
+    if case.failures:
+        parts.append(f"{case.failures} failed")
+    if case.errors:
+        parts.append(counted(case.errors, "error"))
+    return f"{', '.join(parts)}{',' if len(parts) > 1 else ''} of {len(case.trials)}"
+
+
+def pass_rate(case: CaseResult) -> str:
+    if case.pass_rate is None or case.interval is None:
+        return "no pass rate"
+    low, high = case.interval
+    return f"pass rate {_percent(case.pass_rate)} (95% interval {_percent(low)} to {_percent(high)})"
+
+
+def marks(case: CaseResult) -> list[str]:
+    found = ["flaky"] if case.flaky else []
+    if case.known_failing:
+        found.append("marked known failing, but passes" if case.verdict == "pass" else "known failing")
+    return found
+
+
+def examples(case: CaseResult) -> list[Example]:
+    """One trial for each distinct complaint, failures before errors."""
+    first_with: dict[tuple[str, str], Trial] = {}
+    alike: dict[int, int] = {}
+    for trial in sorted((t for t in case.trials if t.verdict != "pass"), key=lambda t: t.verdict != "fail"):
+        keys = [(trial.verdict, str(complaint)) for complaint in trial.complaints or ("",)]
+        shown_by = [first_with.setdefault(key, trial) for key in keys]
+        example = trial if any(other is trial for other in shown_by) else shown_by[0]
+        alike[example.number] = alike.get(example.number, -1) + 1
+    by_number = {trial.number: trial for trial in case.trials}
+    return [Example(by_number[number], count) for number, count in alike.items()]
+
+
+def was_stopped(case: CaseResult, run: Run) -> bool:
+    """The run's early stop is all that there is to say about this case."""
+    if run.stop is None or case.verdict != "error":
+        return False
+    complaints = [complaint for trial in case.trials for complaint in trial.complaints]
+    return all(run.stop.message in complaint or complaint in run.stop.message for complaint in complaints)
+
+
+def passed_count(run: Run) -> str:
+    return f"{sum(case.verdict == 'pass' for case in run.cases)}/{len(run.cases)} passed"
+
+
+def outcome_facts(run: Run) -> list[str]:
+    """What became of the cases that did not pass, and a verdict that the cases alone would not suggest."""
+    failed = [case for case in run.cases if case.verdict == "fail"]
+    known = sum(case.known_failing for case in failed)
+    stopped = sum(was_stopped(case, run) for case in run.cases)
+    errors = sum(case.verdict == "error" for case in run.cases) - stopped
+    counts = [
+        (len(failed) - known, f"{len(failed) - known} failed"),
+        (known, f"{known} known failing"),
+        (errors, counted(errors, "error")),
+        (stopped, f"{stopped} unfinished"),
+    ]
+    facts = [", ".join(words for count, words in counts if count)]
+    if run.verdict == "fail" and len(failed) == known:
+        facts.append("the gate is red")
+    elif run.stop and not stopped:
+        facts.append("stopped early")
+    elif run.verdict == "error" and not errors and not stopped:
+        facts.append("no verdict")
+    return [fact for fact in facts if fact]
+
+
+def reliability(run: Run) -> list[str]:
+    """pass^k and pass@k, when every case had several trials."""
+    all_pass = run.pass_k
+    if len(all_pass) < 2:
+        return []
+    shown = [k for k in all_pass if k <= 4 or k == len(all_pass)]
+    return [
+        " ".join(f"pass{sign}{k}={figures[k]:.3f}" for k in shown)
+        for sign, figures in (("^", all_pass), ("@", run.pass_at_k))
+    ]
+
+
+def _percent(share: float) -> str:
+    """Only all and none are shown as 100% and 0%."""
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.01), 0.99):.0%}"
