@@ -1,0 +1,109 @@
+"""Refuses a blank or senseless expectation when the check is made, before any model is called."""
+
+import inspect
+import re
+import reprlib
+from decimal import Decimal, InvalidOperation
+from typing import cast
+
+from taximeter.errors import UsageError
+from taximeter.evals.cases import Check
+from taximeter.evals.checks.base import Awaited, Immediate
+
+Number = int | float | Decimal | str
+
+_LARGEST_EXPONENT = 400
+
+
+def text(value: object, what: str) -> str:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise UsageError(f"{what} is blank")
+    if not isinstance(value, str):
+        raise UsageError(f"{what} must be text, got {reprlib.repr(value)}")
+    return str.__str__(value)
+
+
+def texts(value: object, what: str) -> tuple[str, ...]:
+    """One text or several. A whole number stands for its digits."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not items:
+        raise UsageError(f"{what} is blank")
+    return tuple(text(str(item) if type(item) is int else item, what) for item in items)
+
+
+def agent_name(value: object) -> str | None:
+    return None if value is None else text(value, "the agent's name")
+
+
+def number(value: object, what: str) -> Decimal:
+    try:
+        parsed = Decimal(str(value))
+    except InvalidOperation:
+        parsed = Decimal("NaN")
+    if not parsed.is_finite() or abs(parsed.adjusted()) > _LARGEST_EXPONENT:
+        raise UsageError(f"{what} must be a number, got {reprlib.repr(value)}")
+    return parsed
+
+
+def amount(value: object, what: str) -> Decimal:
+    parsed = number(value, what)
+    if parsed < 0:
+        raise UsageError(f"{what} cannot be negative, got {value}")
+    return parsed
+
+
+def count(value: object, what: str) -> int:
+    parsed = amount(value, what)
+    if parsed != int(parsed):
+        raise UsageError(f"{what} must be a whole number, got {value}")
+    return int(parsed)
+
+
+def share(value: object, what: str) -> Decimal:
+    parsed = number(value, what)
+    if not 0 < parsed <= 1:
+        raise UsageError(f"{what} must be above 0 and at most 1 (0.8 is 80%), got {value}")
+    return parsed
+
+
+def pattern(value: object, what: str) -> re.Pattern[str]:
+    if isinstance(value, re.Pattern):
+        text(value.pattern, what)
+        return value
+    try:
+        return re.compile(text(value, what))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(f"{what} {reprlib.repr(value)} is not a regular expression: {error}") from None
+
+
+def check(value: object) -> Check:
+    """Anything that can be called as `(trace, reply)`."""
+    if isinstance(value, Immediate | Awaited):
+        return cast(Check, value)
+    if not callable(value):
+        raise UsageError(f"a check is a function (trace, reply), got {reprlib.repr(value)}")
+    name = name_of(value)
+    if name.startswith("expect_") and getattr(value, "__module__", "").startswith("taximeter."):
+        raise UsageError(f"{name} makes a check when it is called: write {name}(...)")
+    if inspect.isclass(value):
+        raise UsageError(f"the check {name} is a class: give an instance of it")
+    if not accepts(value, 2):
+        raise UsageError(f"the check {name} must take (trace, reply), but takes {inspect.signature(value)}")
+    return value
+
+
+def accepts(function: object, arguments: int) -> bool:
+    if not callable(function):
+        return False
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(arguments))
+    except TypeError:
+        return False
+    except ValueError:  # written in C, with no signature to read
+        pass
+    return True
+
+
+def name_of(function: object) -> str:
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__))

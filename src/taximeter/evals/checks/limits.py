@@ -1,0 +1,134 @@
+"""Checks on money, calls, tokens and time. What is unknown is never taken for zero."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from taximeter.errors import NoVerdictError
+from taximeter.evals.checks import arguments
+from taximeter.evals.checks.base import Finding, Immediate, by, calls_of, counted, listed
+from taximeter.records import Call, Cost, Trace, decimal_text, format_dollars
+
+
+class TimedTrace(Trace):
+    """The calls of a turn or a conversation, with its wall time less any waits for rate limits."""
+
+    __slots__ = ("seconds",)
+
+    def __init__(self, calls: Iterable[Call], seconds: float) -> None:
+        super().__init__(calls)
+        self.seconds = seconds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TimedTrace, (tuple(self), self.seconds)
+
+
+def expect_max_cost(dollars: arguments.Number, agent: str | None = None) -> Immediate:
+    """The calls cost at most this. A total that is only a lower bound can fail, but cannot pass."""
+    return MaxCost(arguments.amount(dollars, "the cost limit"), arguments.agent_name(agent))
+
+
+def expect_max_calls(calls: int, agent: str | None = None) -> Immediate:
+    """At most this many model calls were made. One that was rejected or never answered is not counted."""
+    return MaxCalls(arguments.count(calls, "the limit on calls"), arguments.agent_name(agent))
+
+
+def expect_max_tokens(tokens: int, agent: str | None = None) -> Immediate:
+    """Input (cache included) and output come to at most this many tokens over all calls."""
+    return MaxTokens(arguments.count(tokens, "the limit on tokens"), arguments.agent_name(agent))
+
+
+def expect_max_seconds(seconds: arguments.Number) -> Immediate:
+    """The agent took at most this long, tools included and waits for rate limits left out."""
+    return MaxSeconds(arguments.amount(seconds, "the limit on seconds"))
+
+
+def expect_min_cache_share(share: arguments.Number, agent: str | None = None) -> Immediate:
+    """At least this share of the input tokens, from 0 to 1, was read from the provider's prompt cache."""
+    return MinCacheShare(arguments.share(share, "the cache share"), arguments.agent_name(agent))
+
+
+@dataclass(frozen=True)
+class MaxCost(Immediate):
+    dollars: Decimal
+    agent: str | None
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        calls = calls_of(trace, self.agent)
+        cost = Cost.of(calls)
+        limit, saw = format_dollars(self.dollars), str(cost)
+        if limit == saw and self.dollars != cost.dollars:
+            limit, saw = f"${decimal_text(self.dollars)}", f"${decimal_text(cost.dollars)}"
+        finding = Finding(cost.dollars <= self.dollars, f"a cost of at most {limit}{by(self.agent)}", saw)
+        if finding.holds and not cost.complete:
+            raise _cannot_tell(finding, [c for c in calls if c.cost is None or not c.complete], "price")
+        return finding
+
+
+@dataclass(frozen=True)
+class MaxCalls(Immediate):
+    calls: int
+    agent: str | None
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        answered = [call for call in calls_of(trace, self.agent) if call.status is not None]
+        first_over = answered[self.calls].id if len(answered) > self.calls else None
+        expected = f"at most {counted(self.calls, 'model call')}{by(self.agent)}"
+        return Finding(first_over is None, expected, f"{len(answered):,}", first_over)
+
+
+@dataclass(frozen=True)
+class MaxTokens(Immediate):
+    tokens: int
+    agent: str | None
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        calls = calls_of(trace, self.agent)
+        unknown = [c for c in calls if c.input_tokens is None or c.output_tokens is None or not c.complete]
+        read, written = sum(c.input_tokens or 0 for c in calls), sum(c.output_tokens or 0 for c in calls)
+        expected = f"at most {counted(self.tokens, 'token')}{by(self.agent)}"
+        saw = f"{'at least ' if unknown else ''}{read + written:,} ({read:,} in, {written:,} out)"
+        finding = Finding(read + written <= self.tokens, expected, saw)
+        if finding.holds and unknown:
+            raise _cannot_tell(finding, unknown, "token count")
+        return finding
+
+
+@dataclass(frozen=True)
+class MaxSeconds(Immediate):
+    seconds: Decimal
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        expected = f"at most {decimal_text(self.seconds)} s"
+        if isinstance(trace, TimedTrace):
+            took = trace.seconds
+        elif timed := [call for call in calls_of(trace, None) if call.seconds]:
+            took = max(call.started_at + call.seconds for call in timed) - min(call.started_at for call in timed)
+        else:
+            raise NoVerdictError(f"expected {expected}, saw no timings")
+        return Finding(took <= float(self.seconds), expected, f"{took:.3f} s")
+
+
+@dataclass(frozen=True)
+class MinCacheShare(Immediate):
+    share: Decimal
+    agent: str | None
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        calls = calls_of(trace, self.agent)
+        read, cached = sum(c.input_tokens or 0 for c in calls), sum(c.cache_read_tokens or 0 for c in calls)
+        expected = f"at least {decimal_text(self.share * 100)}% of the input{by(self.agent)} to come from the cache"
+        saw = f"{cached / read:.1%} ({cached:,} of {read:,} tokens)" if read else "no input tokens"
+        finding = Finding(cached >= self.share * read, expected, saw)
+        if unknown := [call for call in calls if call.input_tokens is None]:
+            raise _cannot_tell(finding, unknown, "token count")
+        if not read:
+            raise NoVerdictError(f"expected {expected}, saw {saw}")
+        return finding
+
+
+def _cannot_tell(finding: Finding, unknown: Sequence[Call], lacking: str) -> NoVerdictError:
+    models = listed(list(dict.fromkeys(repr(call.model) for call in unknown)))
+    cause = f"no full {lacking} for {counted(len(unknown), 'call')} to {models}"
+    return NoVerdictError(f"expected {finding.expected}, saw {finding.saw}, with {cause}")

@@ -1,0 +1,77 @@
+"""Checks made of other checks."""
+
+from collections.abc import Awaitable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from taximeter.concurrency import is_async, run_blocking
+from taximeter.errors import UsageError
+from taximeter.evals.cases import Check
+from taximeter.evals.checks import arguments
+from taximeter.evals.checks.base import Awaited, Finding, Immediate, calls_of, quoted
+from taximeter.evals.checks.custom import ask
+from taximeter.records import Complaint, Trace
+
+
+def expect_any_of(*checks: Check) -> Check:
+    """One of the checks holds. They are tried in order, and a crash or no verdict on the way is an ERROR."""
+    if not checks:
+        raise UsageError("any_of needs at least one check")
+    return AnyOf(tuple(map(arguments.check, checks)))
+
+
+def expect_not(check: Check) -> Check:
+    """The check complains. A crash or no verdict is still an ERROR."""
+    return Not((arguments.check(check),))
+
+
+@dataclass(frozen=True)
+class Combination(Awaited):
+    parts: tuple[Check, ...]
+
+    def __call__(self, trace: Trace, reply: str) -> Complaint | Awaitable[Complaint | None] | None:
+        """To be awaited only if one of its parts is."""
+        answer = self.complain(trace, reply)
+        return answer if any(map(is_async, leaves(self.parts))) else run_blocking(answer)
+
+
+@dataclass(frozen=True)
+class AnyOf(Combination):
+    async def examine(self, trace: Trace, reply: str) -> Finding:
+        failures = []
+        for part in self.parts:
+            finding = await _examine(part, trace, reply)
+            if finding.holds:
+                return finding
+            failures.append(finding)
+        expected = " or ".join(failure.expected for failure in failures)
+        saw = " and ".join(dict.fromkeys(failure.saw for failure in failures))
+        return Finding(False, expected, saw, next((f.call_id for f in failures if f.call_id), None))
+
+
+@dataclass(frozen=True)
+class Not(Combination):
+    async def examine(self, trace: Trace, reply: str) -> Finding:
+        finding = await _examine(self.parts[0], trace, reply)
+        return replace(finding, holds=not finding.holds, expected=f"not ({finding.expected})")
+
+
+def leaves(checks: Iterable[Check]) -> Iterator[Check]:
+    for check in checks:
+        if isinstance(check, Combination):
+            yield from leaves(check.parts)
+        else:
+            yield check
+
+
+async def _examine(check: Check, trace: Trace, reply: str) -> Finding:
+    if isinstance(check, Awaited):
+        return await check.examine(trace, reply)
+    if isinstance(check, Immediate):
+        # Alone, "a call by an agent that never ran" is a complaint. Negated, it would let a misspelt name pass.
+        calls_of(trace, getattr(check, "agent", None))
+        return check.examine(trace, reply)
+    complaint = await ask(check, trace, reply)
+    expected = f"{arguments.name_of(check)} to pass"
+    if complaint is None:
+        return Finding(True, expected, "it pass")
+    return Finding(False, expected, f"it complain {quoted(complaint)}", complaint.call_id)

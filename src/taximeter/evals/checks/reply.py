@@ -1,0 +1,77 @@
+"""Checks on the words of the reply."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from taximeter.evals.checks import arguments
+from taximeter.evals.checks.base import Finding, Immediate, clipped, listed, quoted
+from taximeter.evals.checks.searching import contains, numbers_in
+from taximeter.records import Trace
+
+
+def expect_reply_contains(text: str | Sequence[str]) -> Immediate:
+    """The reply holds this text, or all of these. Case and spacing are ignored, and "42" is not found in "142"."""
+    return ReplyContains(arguments.texts(text, "the expected text"))
+
+
+def expect_reply_lacks(text: str | Sequence[str]) -> Immediate:
+    """The reply holds none of these texts, looked for as `expect_reply_contains` does."""
+    return ReplyLacks(arguments.texts(text, "the forbidden text"))
+
+
+def expect_reply_matches(pattern: str | re.Pattern[str]) -> Immediate:
+    """The regular expression is found somewhere in the reply. Case counts unless it starts with `(?i)`."""
+    return ReplyMatches(arguments.pattern(pattern, "the pattern"))
+
+
+def expect_reply_number(value: arguments.Number, tolerance: arguments.Number = 0) -> Immediate:
+    """Some number in the reply is within `tolerance` of `value`, however it is written: 1234.5, $1,234.50."""
+    return ReplyNumber(arguments.number(value, "the expected value"), arguments.amount(tolerance, "the tolerance"))
+
+
+@dataclass(frozen=True)
+class ReplyContains(Immediate):
+    texts: tuple[str, ...]
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        missing = [text for text in self.texts if not contains(reply, text)]
+        expected = f"the reply to contain {' and '.join(map(quoted, missing or self.texts))}"
+        return Finding(not missing, expected, shown_reply(reply))
+
+
+@dataclass(frozen=True)
+class ReplyLacks(Immediate):
+    texts: tuple[str, ...]
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        found = [text for text in self.texts if contains(reply, text)]
+        expected = f"the reply not to contain {' or '.join(map(quoted, found or self.texts))}"
+        return Finding(not found, expected, shown_reply(reply))
+
+
+@dataclass(frozen=True)
+class ReplyMatches(Immediate):
+    pattern: re.Pattern[str]
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        found = self.pattern.search(reply) is not None
+        return Finding(found, f"the reply to match /{self.pattern.pattern}/", shown_reply(reply))
+
+
+@dataclass(frozen=True)
+class ReplyNumber(Immediate):
+    value: Decimal
+    tolerance: Decimal
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        numbers = list(dict.fromkeys(numbers_in(reply)))
+        holds = any(n == self.value or abs(n - self.value) <= self.tolerance for n in numbers if n.adjusted() < 1000)
+        number = f"a number within {self.tolerance:f} of" if self.tolerance else "the number"
+        saw = listed([clipped(str(n)) for n in numbers]) or "no number"
+        return Finding(holds, f"{number} {self.value:f} in the reply", f"{saw} in {shown_reply(reply)}")
+
+
+def shown_reply(reply: str) -> str:
+    return quoted(reply) if reply.strip() else "an empty reply"

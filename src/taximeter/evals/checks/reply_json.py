@@ -1,0 +1,106 @@
+"""The check that a reply is JSON of a given shape."""
+
+import json
+import re
+import reprlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from taximeter.errors import UsageError
+from taximeter.evals.checks.base import Finding, Immediate, clipped
+from taximeter.evals.checks.reply import shown_reply
+from taximeter.records import Trace
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+# Keywords of the standard that have no validator of their own.
+_OTHER_KEYWORDS = frozenset(
+    {"$anchor", "$comment", "$defs", "$dynamicAnchor", "$id", "$schema", "default", "definitions", "deprecated"}
+    | {"description", "else", "example", "examples", "exclusiveMaximum", "exclusiveMinimum", "id", "maxContains"}
+    | {"minContains", "readOnly", "then", "title", "writeOnly"}
+)
+
+
+def expect_reply_json(schema: Mapping[str, Any] | None = None) -> Immediate:
+    """The whole reply is JSON, bare or in one code fence, and fits the JSON Schema. No `$ref` is ever fetched."""
+    if schema is None:
+        return ReplyJson(None)
+    if not isinstance(schema, Mapping):
+        raise UsageError(f"the schema must be a mapping, got {reprlib.repr(schema)}")
+    try:
+        spelling = json.dumps(dict(schema), sort_keys=True)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"the schema is not JSON: {error}") from None
+    _validator(spelling)
+    return ReplyJson(spelling)
+
+
+@dataclass(frozen=True)
+class ReplyJson(Immediate):
+    schema: str | None
+    """As JSON text, which can be pickled and looked up in the cache of validators."""
+
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        expected = "the reply to be JSON" + (" that fits the schema" if self.schema else "")
+        fenced = _FENCED.fullmatch(reply.strip())
+        try:
+            value = json.loads(fenced[1] if fenced else reply, parse_constant=_refuse_constant)
+        except (ValueError, RecursionError) as error:
+            return Finding(False, expected, f"{shown_reply(reply)} ({error})")
+        if self.schema:
+            from jsonschema.exceptions import best_match
+
+            if fault := best_match(_validator(self.schema).iter_errors(value)):
+                return Finding(
+                    False, expected, f"{shown_reply(reply)} (at {fault.json_path}: {clipped(fault.message)})"
+                )
+        return Finding(True, expected, shown_reply(reply))
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+@lru_cache(maxsize=256)
+def _validator(spelling: str) -> "Validator":
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    schema = json.loads(spelling)
+    named = isinstance(schema.get("$schema"), str)
+    dialect = validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
+    try:
+        dialect.check_schema(schema)
+    except SchemaError as error:
+        raise UsageError(f"the schema is not valid at {error.json_path}: {clipped(error.message)}") from None
+    known = _OTHER_KEYWORDS.union(dialect.VALIDATORS, Draft202012Validator.VALIDATORS)
+    if schema and known.isdisjoint(schema):
+        raise UsageError(f"the schema has no JSON Schema keyword, so anything would fit it: {clipped(spelling)}")
+    for part in _subschemas(schema, dialect.META_SCHEMA["$schema"]):
+        _refuse_slips(part, known)
+    # With a registry of its own, jsonschema does not download what it cannot find.
+    return dialect(schema, registry=Registry())
+
+
+def _subschemas(schema: Any, dialect: str) -> Iterator[dict[str, Any]]:
+    from referencing.jsonschema import specification_with
+
+    if isinstance(schema, dict):
+        yield schema
+        for part in specification_with(dialect).subresources_of(schema):
+            yield from _subschemas(part, dialect)
+
+
+def _refuse_slips(schema: dict[str, Any], known: frozenset[str]) -> None:
+    if not str(schema.get("$ref", "#")).startswith("#"):
+        raise UsageError(f"the schema refers to {schema['$ref']!r}, which is never fetched: put it under $defs")
+    # JSON Schema ignores a keyword that it does not know, so a misspelt one would let everything pass.
+    for keyword in sorted(schema.keys() - known):
+        if not keyword.startswith("x-") and (close := get_close_matches(keyword, known, n=1, cutoff=0.75)):
+            raise UsageError(f"unknown keyword {keyword!r} in the schema; did you mean {close[0]!r}?")
