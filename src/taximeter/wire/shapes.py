@@ -45,6 +45,17 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """One run of a model that is billed. A call has several when the server compacts, consults or falls back."""
+
+    usage: Usage
+    model: str = ""
+    """Empty for the model that answered the call."""
+    extras: dict[str, int] = field(default_factory=dict)
+    """Other non-zero counts, under the names genai-prices gives them: `cache_write_1h_tokens`, `web_searches`..."""
+
+
+@dataclass(frozen=True, slots=True)
 class Fault:
     """An error from the provider, under an error status or inside a 200.
 
@@ -70,6 +81,14 @@ class Reading:
     raw_stop_reason: str | None = None
     usage: Usage | None = None
     raw_usage: dict[str, Any] | None = None
+    parts: tuple[Part, ...] = ()
+    """What `usage` is made of. When empty, `usage` is priced as one part."""
+    tier: tuple[str, str] | None = None
+    """What selects other rates than the standard ones, such as `("service_tier", "flex")` or `("speed", "fast")`."""
+    charge: Decimal | None = None
+    """The dollars that the provider says it charged."""
+    context_tokens: int | None = None
+    """The size of the last prompt that the model saw, which is less than the input when there were several."""
     compacted: bool = False
     complete: bool = True
     fault: Fault | None = None

@@ -1,0 +1,1 @@
+"""One module per API: its conversation and its response, streamed or whole."""

@@ -1,0 +1,19 @@
+"""What each API's module provides."""
+
+from typing import Protocol
+
+from taximeter.wire.loose import Json
+from taximeter.wire.shapes import Reading
+
+
+class Stream(Protocol):
+    """Gathers a stream's events into the body that the call would have had without streaming."""
+
+    ended: bool
+    """The API's final event was seen."""
+
+    def add(self, event: Json) -> str:
+        """Takes an event and gives the reply text in it."""
+
+    def reading(self) -> Reading:
+        """What was seen so far. It is `complete` if the response could end here with nothing missing."""

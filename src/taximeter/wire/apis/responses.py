@@ -1,0 +1,180 @@
+"""OpenAI Responses, and its compaction endpoint."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import groupby
+
+from taximeter.records import Message, ToolCall
+from taximeter.wire.content import plain_message, read_arguments, read_content, role_of, tool_result
+from taximeter.wire.faults import fault_within
+from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, is_count
+from taximeter.wire.shapes import Part, Reading
+from taximeter.wire.usage import openai_part, with_openai_usage
+
+_FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
+_TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
+_ARGUMENT_EVENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
+_STOP_REASONS = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
+_DEFAULT_IMAGE_MODEL = "gpt-image-1"
+
+# OpenAI's own tools that the caller runs, and where each keeps its arguments.
+_BUILT_IN_CALLS = {
+    "computer_call": "action",
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "apply_patch_call": "operation",
+    "tool_search_call": "arguments",
+}
+_RESULTS = (
+    "function_call_output",
+    "custom_tool_call_output",
+    "computer_call_output",
+    "local_shell_call_output",
+    "shell_call_output",
+    "apply_patch_call_output",
+    "tool_search_output",
+)
+
+
+def read_conversation(body: Json) -> list[Message]:
+    messages = [plain_message("system", body.get("instructions"))]
+    if isinstance(body.get("input"), str):
+        return [*messages, Message("user", body["input"])]
+    for from_model, items in groupby(dicts_in(body.get("input")), _is_from_model):
+        if not from_model:
+            messages += map(_from_caller, items)
+        elif (turn := _assistant(list(items))).text or turn.tool_calls:
+            messages.append(turn)
+    return messages
+
+
+def read_body(body: Json) -> Reading:
+    items = dicts_in(body.get("output"))
+    # The compaction endpoint's output is the history that it kept, not a reply.
+    only_compacts = body.get("object") == "response.compaction"
+    message = _assistant([] if only_compacts else items)
+    status = as_text(body.get("status")) or None
+    reading = Reading(
+        model=as_text(body.get("model")),
+        response_id=as_text(body.get("id")) or None,
+        message=message,
+        reasoning=_reasoning(items),
+        stop_reason="compaction" if only_compacts else _stop_reason(body, items, message),
+        raw_stop_reason=status,
+        compacted=only_compacts or any(item.get("type") == "compaction" for item in items),
+        complete=isinstance(body.get("output"), list),
+        fault=fault_within({"error": body.get("error") or "the response failed"})
+        if body.get("error") or status == "failed"
+        else None,
+    )
+    usage, tier = as_dict(body.get("usage")), as_text(body.get("service_tier"))
+    return with_openai_usage(reading, usage, tier, _fees(body, items), _image_parts(body))
+
+
+class ResponsesStream:
+    def __init__(self) -> None:
+        self.ended = False
+        self._body: Json = {}
+        self._items: dict[int, Json] = {}
+        self._pieces: dict[int, list[str]] = defaultdict(list)
+
+    def add(self, event: Json) -> str:
+        kind, index = event.get("type"), as_count(event.get("output_index"))
+        if kind in _TEXT_EVENTS or kind in _ARGUMENT_EVENTS:
+            piece = as_text(event.get("delta"))
+            self._pieces[index].append(piece)
+            return piece if kind in _TEXT_EVENTS else ""
+        if kind in ("response.output_item.added", "response.output_item.done"):
+            self._items[index] = as_dict(event.get("item"))
+            self._pieces.pop(index, None)
+        elif response := as_dict(event.get("response")):
+            self._body = response
+            self.ended = self.ended or kind in _FINAL_EVENTS
+        return ""
+
+    def reading(self) -> Reading:
+        output = self._body.get("output") if self.ended else None
+        items = output or [self._so_far(index) for index in sorted({*self._items, *self._pieces})]
+        return replace(read_body({**self._body, "output": items}), complete=self.ended)
+
+    def _so_far(self, index: int) -> Json:
+        item = self._items.get(index, {"type": "message", "role": "assistant"})
+        if index not in self._pieces:
+            return item
+        name = {"function_call": "arguments", "custom_tool_call": "input"}.get(as_text(item.get("type")), "content")
+        return {**item, name: "".join(self._pieces[index])}
+
+
+def _is_from_model(item: Json) -> bool:
+    if item.get("type") in _RESULTS:
+        return _ran_on_server(item)
+    return item.get("role", "assistant") == "assistant"
+
+
+def _ran_on_server(item: Json) -> bool:
+    container = as_dict(item.get("environment")).get("type") == "container_reference"
+    return container or item.get("execution") == "server"
+
+
+def _from_caller(item: Json) -> Message:
+    if item.get("type") in _RESULTS:
+        output = item.get("output", item.get("tools"))
+        return tool_result(item.get("call_id") or item.get("id"), output, item.get("status") == "failed" or None)
+    return plain_message(role_of(item), item.get("content"))
+
+
+def _assistant(items: list[Json]) -> Message:
+    texts = (read_content(item.get("content"), "assistant")[0] for item in items if _is_message(item))
+    return Message("assistant", "".join(texts), tuple(call for item in items if (call := _tool_call(item))))
+
+
+def _is_message(item: Json) -> bool:
+    return bool(item.get("type", "message") == "message")
+
+
+def _tool_call(item: Json) -> ToolCall | None:
+    kind, call_id = as_text(item.get("type")), as_text(item.get("call_id"))
+    if kind == "function_call":
+        return ToolCall(as_text(item.get("name")), read_arguments(item.get("arguments")), call_id)
+    if kind == "custom_tool_call":
+        return ToolCall(as_text(item.get("name")), as_text(item.get("input")), call_id)
+    if kind in _BUILT_IN_CALLS and not _ran_on_server(item):
+        arguments = item.get(_BUILT_IN_CALLS[kind]) or item.get("actions")
+        return ToolCall(kind.removesuffix("_call"), read_arguments(arguments), call_id)
+    return None
+
+
+def _reasoning(items: list[Json]) -> str:
+    thoughts = [item for item in items if item.get("type") == "reasoning"]
+    parts = [part for item in thoughts for part in dicts_in(item.get("content")) or dicts_in(item.get("summary"))]
+    return "\n\n".join(text for part in parts if (text := as_text(part.get("text"))))
+
+
+def _stop_reason(body: Json, items: list[Json], message: Message) -> str | None:
+    status = as_text(body.get("status"))
+    if status == "incomplete":
+        reason = as_text(as_dict(body.get("incomplete_details")).get("reason"))
+        return _STOP_REASONS.get(reason, reason or status)
+    if status not in ("completed", "") or not (status or items):
+        return None if status in ("", "in_progress") else status
+    if any(part.get("type") == "refusal" for item in items for part in dicts_in(item.get("content"))):
+        return "refusal"
+    return "tool_use" if message.tool_calls else "end_turn"
+
+
+def _fees(body: Json, items: list[Json]) -> dict[str, int]:
+    searches = as_dict(as_dict(body.get("tool_usage")).get("web_search")).get("num_requests")
+    if not is_count(searches):
+        actions = [as_dict(item.get("action")) for item in items if item.get("type") == "web_search_call"]
+        searches = sum(action.get("type", "search") == "search" for action in actions)
+    file_searches = sum(item.get("type") == "file_search_call" for item in items)
+    return {"web_searches": as_count(searches), "storage_searches": file_searches}
+
+
+def _image_parts(body: Json) -> list[Part]:
+    """The image tool runs a model of its own, whose tokens are not in `usage`."""
+    part = openai_part(as_dict(as_dict(body.get("tool_usage")).get("image_gen")))
+    if part is None or not (part.usage.input_tokens or part.usage.output_tokens):
+        return []
+    tool = next((tool for tool in dicts_in(body.get("tools")) if tool.get("type") == "image_generation"), {})
+    return [replace(part, model=as_text(tool.get("model")) or _DEFAULT_IMAGE_MODEL)]

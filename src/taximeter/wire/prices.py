@@ -1,0 +1,163 @@
+"""What a call cost."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+from taximeter.errors import UsageError, did_you_mean
+from taximeter.wire.hosts import address_of
+from taximeter.wire.pricing import table
+from taximeter.wire.pricing.own_rates import own_name, read_own_rates
+from taximeter.wire.pricing.tariff import EXACT, SEARCH_FEES, Tariff
+from taximeter.wire.shapes import Api, Part, Price, Reading, Usage
+
+_REPORT_THEIR_CHARGE = ("openrouter.ai",)
+# They sell well-known models at prices of their own, which the table does not have.
+_RESELLERS = ("snowflakecomputing.com", "api.aws", "ollama.com")
+
+
+class _Listing(NamedTuple):
+    """Who served a model, and what is known of its price before the user's own rates."""
+
+    provider: str | None
+    entry: table.Entry | None = None
+    free: bool = False
+
+
+class Pricer:
+    """Prices by the first that applies: `price_as`, own rates, a free model, the reported charge, the table."""
+
+    def __init__(self, prices: Mapping[str, Mapping[str, object]] | None = None, price_as: str | None = None) -> None:
+        self._own = {} if prices is None else read_own_rates(prices)
+        self._price_as = None if price_as is None else self._known_model(price_as)
+
+    def price(
+        self,
+        reading: Reading,
+        *,
+        url: str,
+        api: Api | None,
+        requested_model: str,
+        at: float,
+        provider: str | None = None,
+    ) -> Price:
+        """Never raises: a cost that cannot be worked out is None."""
+        try:
+            return self._price(reading, url, requested_model, at, provider)
+        except Exception:  # genai-prices refuses counts that overlap, and a fault here must not reach the agent.
+            return Price(provider=provider)
+
+    def can_price(self, *, url: str, api: Api | None, requested_model: str, provider: str | None = None) -> bool:
+        """Whether a call that is about to be made will have a cost."""
+        if api is None and url:
+            return _listing(url, "", requested_model, provider).free and not self.overrides(requested_model)
+        if address_of(url).is_under(*_REPORT_THEIR_CHARGE):
+            return True
+        trial = Reading(usage=Usage())
+        price = self.price(trial, url=url, api=api, requested_model=requested_model, at=time.time(), provider=provider)
+        return price.cost is not None
+
+    def overrides(self, model: str) -> bool:
+        """Whether `price_as` or the user's own rates decide this model's price."""
+        return self._price_as is not None or own_name(model) in self._own
+
+    def _price(self, reading: Reading, url: str, requested: str, at: float, hint: str | None) -> Price:
+        listing = _listing(url, reading.model, requested, hint)
+        own = self._own_tariff(reading.model, requested)
+        overridden = own is not None or self._price_as is not None
+        if listing.free and not overridden:
+            return Price(cost=Decimal(0), provider=listing.provider)
+        costs: list[Decimal | None] = []
+        rates: dict[str, Decimal] = {}
+        for part in reading.parts or ([Part(reading.usage)] if reading.usage else []):
+            if part.model:
+                entry = _listing(url, part.model, part.model, hint).entry
+                tariff = self._tariff(part, self._own_tariff(part.model), entry, at, None)
+            else:
+                tariff = self._tariff(part, own, listing.entry, at, reading.tier)
+                rates = rates or (dict(tariff.rates) if tariff else {})
+            costs.append(tariff.cost(part) if tariff else None)
+        charge = None if overridden else _trusted_charge(reading, url)
+        cost = _sum_if_known(costs) if charge is None else charge
+        return Price(cost=cost, provider=listing.provider, rates=rates, priced_as=self._price_as)
+
+    def _tariff(
+        self, part: Part, own: Tariff | None, entry: table.Entry | None, at: float, tier: tuple[str, str] | None
+    ) -> Tariff | None:
+        if self._price_as is not None:
+            own = self._own_tariff(self._price_as)
+            if own is None:
+                entry, tier = table.find_typed(self._price_as), None
+        if own is not None and not any(fee in part.extras for fee in SEARCH_FEES):
+            return own
+        listed = entry.tariff(at, tier, part.usage.input_tokens) if entry else None
+        # Own rates are for tokens: the fee for a search still has to come from the table.
+        return replace(own, fees=listed.fees) if own and listed else listed
+
+    def _own_tariff(self, *models: str) -> Tariff | None:
+        if not self._own:
+            return None
+        names = [own_name(model) for model in models]
+        return next(
+            (self._own[name] for name in (*names, *map(table.without_version, names)) if name in self._own), None
+        )
+
+    def _known_model(self, price_as: object) -> str:
+        if not isinstance(price_as, str):
+            raise UsageError(f"price_as: expected a model's name, got {price_as!r}")
+        if self._own_tariff(price_as) is None:
+            entry = table.find_typed(price_as)
+            if entry is None or entry.tariff(time.time(), None, 0) is None:
+                close = did_you_mean(own_name(price_as), [*self._own, *table.well_known_names()])
+                advice = close or "; name it as provider:model, or give its rates under `prices`"
+                raise UsageError(f"cannot price as {price_as!r}: no rates are known for it{advice}")
+        return price_as.strip()
+
+
+@lru_cache(maxsize=1024)
+def _listing(url: str, answered: str, requested: str, hint: str | None) -> _Listing:
+    address = address_of(url)
+    name = answered or requested
+    if not url and name.partition(":")[0] in ("local", "ollama"):
+        hint = name.partition(":")[0]
+    if hint == "local":
+        return _Listing(hint, free=True)
+    if hint == "scripted":
+        # Most scripted models have no real name, and need not wait for the table to load.
+        entry = table.find_typed(name) if name not in ("", "scripted") else None
+        return _Listing(hint, entry, free=entry is None)
+    if hint == "ollama" or address.is_local_ollama() or address.is_under("ollama.com"):
+        in_cloud = address.is_under("ollama.com") or any(
+            n.endswith(("-cloud", ":cloud")) for n in (answered, requested)
+        )
+        return _Listing("ollama", free=not in_cloud)
+    if url and (provider := table.provider_at(url)):
+        return _Listing(provider, _on_provider(provider, answered, requested))
+    if address.is_under(*_RESELLERS):
+        return _Listing(hint)
+    entry = table.find_by_name(name) if url else table.find_typed(name)
+    return _Listing(entry.provider.id if entry else hint, entry)
+
+
+def _on_provider(provider: str, answered: str, requested: str) -> table.Entry | None:
+    # Bedrock's price depends on the region in the requested name, which its answer leaves out.
+    names = [requested, answered] if provider == "aws" else [answered]
+    # An alias stands in only for a dated snapshot of itself: any other answer is another model.
+    if not answered or table.without_version(answered) == requested:
+        names.append(requested)
+    return next((entry for name in names if (entry := table.find(provider, name))), None)
+
+
+def _trusted_charge(reading: Reading, url: str) -> Decimal | None:
+    """A gateway reports 0 for a model that it cannot price, so a zero is believed only from a host that bills."""
+    if reading.charge == 0 and not address_of(url).is_under(*_REPORT_THEIR_CHARGE):
+        return None
+    return reading.charge
+
+
+def _sum_if_known(costs: list[Decimal | None]) -> Decimal | None:
+    known = [cost for cost in costs if cost is not None]
+    return reduce(EXACT.add, known) if known and len(known) == len(costs) else None

@@ -1,0 +1,1 @@
+"""Where rates come from, and the arithmetic on them."""

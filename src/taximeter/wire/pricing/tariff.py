@@ -1,0 +1,48 @@
+"""One model's rates at one moment, and the arithmetic on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from decimal import Context, Decimal, localcontext
+
+from taximeter.wire.shapes import Part
+
+RATE_NAMES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+SEARCH_FEES = ("web_searches", "storage_searches")
+
+# The agent under test may have lowered the precision of its thread's context.
+EXACT = Context(prec=40)
+
+_ZERO = Decimal(0)
+_MILLION = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Tariff:
+    rates: dict[str, Decimal]
+    """Dollars per million tokens, by `RATE_NAMES`. A cache rate that is missing is the next wider one."""
+    fees: dict[str, Decimal] = field(default_factory=dict)
+    """Dollars per thousand, by `SEARCH_FEES`."""
+    irregular: Callable[[Part], Decimal | None] | None = None
+    """Prices a part of a model with other units too: audio, images, reasoning or requests."""
+
+    def cost(self, part: Part) -> Decimal | None:
+        """None when the counts contradict each other."""
+        usage, rates = part.usage, self.rates
+        uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        if uncached < 0:
+            return None
+        if self.irregular and (cost := self.irregular(part)) is not None:
+            return cost
+        input_rate = rates.get("input", _ZERO)
+        write_rate = rates.get("cache_write", input_rate)
+        for_an_hour = part.extras.get("cache_write_1h_tokens", 0)
+        with localcontext(EXACT):
+            millionths = uncached * input_rate + usage.output_tokens * rates.get("output", _ZERO)
+            if usage.cache_read_tokens:
+                millionths += usage.cache_read_tokens * rates.get("cache_read", input_rate)
+            if usage.cache_write_tokens:
+                millionths += (usage.cache_write_tokens - for_an_hour) * write_rate
+                millionths += for_an_hour * rates.get("cache_write_1h", write_rate)
+            for name, count in part.extras.items():
+                millionths += count * 1000 * self.fees.get(name, _ZERO)
+            return millionths / _MILLION

@@ -1,0 +1,79 @@
+"""Reading a response as it passes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from taximeter.wire.apis import chat, messages, responses
+from taximeter.wire.apis.protocol import Stream
+from taximeter.wire.faults import fault_within, read_fault
+from taximeter.wire.loose import Json, parse_json
+from taximeter.wire.shapes import Api, Fault, Reading
+from taximeter.wire.sse import EventSplitter, read_event
+
+__all__ = ["ResponseReader", "read_fault"]
+
+_READERS: dict[Api, tuple[Callable[[Json], Reading], Callable[[], Stream]]] = {
+    "messages": (messages.read_body, messages.MessagesStream),
+    "chat": (chat.read_body, chat.ChatStream),
+    "responses": (responses.read_body, responses.ResponsesStream),
+}
+
+
+class ResponseReader:
+    """Takes a response's decompressed bytes, in any chunks, and never raises."""
+
+    def __init__(self, api: Api, status: int, content_type: str) -> None:
+        self._api = api
+        self._status = status
+        self._succeeded = 200 <= status < 300
+        self._streamed = self._succeeded and "event-stream" in content_type.lower()
+        self._read_body, new_stream = _READERS[api]
+        self._stream = new_stream()
+        self._splitter = EventSplitter()
+        self._unread: list[bytes] = []
+        self._fault: Fault | None = None
+        self._malformed = False
+
+    @property
+    def ended(self) -> bool:
+        """Whether the stream's final event was seen."""
+        return self._stream.ended
+
+    def feed(self, chunk: bytes) -> str:
+        """Gives the reply text that this chunk of a stream completes."""
+        if not self._streamed:
+            self._unread.append(chunk)
+            return ""
+        return "".join([self._add(event) for event in self._splitter.feed(chunk)])
+
+    def finish(self, cut: bool = False) -> Reading:
+        """`cut` says that the body was not read to its end."""
+        rest = b"".join(self._unread) + self._splitter.rest()
+        if not self._succeeded:
+            return Reading(fault=read_fault(self._status, rest))
+        # Gateways mislabel in both directions, so the bytes decide what this is.
+        if isinstance(body := parse_json(rest), dict) and not self.ended:
+            return self._read_body(body)
+        for event in self._splitter.feed(rest):
+            self._add(event)
+        self._add(tail := self._splitter.rest())
+        reading = self._stream.reading()
+        whole = self.ended or (reading.complete and not cut and not tail.strip())
+        return replace(reading, complete=whole and not self._malformed, fault=self._fault or reading.fault)
+
+    def _add(self, raw: bytes) -> str:
+        name, data = read_event(raw)
+        if not data or self.ended or name == b"ping":
+            return ""
+        if data == b"[DONE]":
+            self._stream.ended = self._api == "chat"
+            return ""
+        event = parse_json(data)
+        if not isinstance(event, dict):
+            if name == b"error":
+                self._fault = fault_within({"error": data.decode(errors="replace")})
+            self._malformed = True
+            return ""
+        if name == b"error" or event.get("error") or event.get("type") == "error":
+            self._fault = self._fault or fault_within(event)
+        return self._stream.add(event)
