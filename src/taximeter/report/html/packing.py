@@ -1,0 +1,113 @@
+"""Turns a run into the data that the page's scripts read. The layout is private to the page."""
+
+from collections.abc import Sequence
+
+from taximeter.records import Call, CaseResult, Run, RunSummary, Trace, Trial, format_dollars
+from taximeter.redaction import redact, redact_deep
+from taximeter.report.html.bill import Bill
+from taximeter.report.html.calls import pack_calls
+from taximeter.report.html.pools import Packed, Pools, sparse
+
+
+def pack_run(run: Run, history: Sequence[RunSummary] = ()) -> Packed:
+    pools, bill = Pools(), Bill()
+    cases = [
+        redact_deep(_case(case)) | {"trials": [_trial(trial, pools, bill) for trial in case.trials]}
+        for case in run.cases
+    ]
+    other_calls = _billed(run.other_calls, bill)
+    return {
+        "run": redact_deep(_heading(run)),
+        "cases": cases,
+        "otherCalls": {"calls": pack_calls(other_calls, pools), "cost": str(run.other_calls.cost)},
+        "bill": redact_deep(bill.pack()),
+        "history": [_summary(summary) for summary in sorted(history, key=lambda summary: summary.started_at)],
+        "texts": pools.texts,
+        "messages": pools.messages,
+        "attachments": pools.attachments,
+    }
+
+
+def _billed(trace: Trace, bill: Bill) -> list[Call]:
+    calls = [call for call in trace]  # noqa: C416 - list() asks for the length, which fetches a stored trace again
+    bill.add(calls)
+    return calls
+
+
+def _heading(run: Run) -> Packed:
+    return {
+        "id": run.id,
+        "kind": run.kind,
+        "suite": run.suite,
+        "verdict": run.verdict,
+        "notes": list(run.notes),
+        "stop": run.stop and {"cause": run.stop.cause, "message": run.stop.message},
+        "startedAt": run.started_at,
+        "seconds": run.seconds,
+        "passK": list(run.pass_k.values()),
+        "passAtK": list(run.pass_at_k.values()),
+    }
+
+
+def _case(case: CaseResult) -> Packed:
+    cost = case.cost
+    return {
+        "name": case.name,
+        "verdict": case.verdict,
+        "tags": list(case.tags),
+        "knownFailing": case.known_failing,
+        "flaky": case.flaky,
+        "explanation": case.explanation,
+        "diagnosis": list(case.diagnosis),
+        "passes": case.passes,
+        "failures": case.failures,
+        "errors": case.errors,
+        "interval": case.interval,
+        "cost": str(cost),
+        "dollars": float(cost.dollars),
+        "before": _before(case),
+    }
+
+
+def _before(case: CaseResult) -> Packed | None:
+    if case.before is None or not case.before.trials:
+        return None
+    packed: Packed = {"passes": case.before.passed, "trials": case.before.trials}
+    then, now = case.before.cost_per_trial, case.cost
+    if then and case.trials and now.complete:
+        packed["cost"] = format_dollars(then)
+        packed["costChange"] = float(now.dollars / len(case.trials) / then - 1)
+    return packed
+
+
+def _trial(trial: Trial, pools: Pools, bill: Bill) -> Packed:
+    calls = _billed(trial.trace, bill)
+    positions = {call.id: position for position, call in enumerate(calls)}
+    return {
+        "number": trial.number,
+        "verdict": trial.verdict,
+        "cost": str(trial.cost),
+        "seconds": round(trial.seconds, 4),
+        "turns": [
+            {"prompt": pools.text(turn.prompt), "reply": None if turn.reply is None else pools.text(turn.reply)}
+            for turn in trial.turns
+        ],
+        "complaints": [
+            {"text": redact(complaint), "call": positions.get(complaint.call_id or ""), "turn": complaint.turn}
+            for complaint in trial.complaints
+        ],
+        "calls": pack_calls(calls, pools),
+        **sparse(traceback=pools.text(trial.traceback)),
+    }
+
+
+def _summary(summary: RunSummary) -> Packed:
+    return {
+        "id": summary.id,
+        "verdict": summary.verdict,
+        "startedAt": summary.started_at,
+        "passes": summary.passes,
+        "failures": summary.failures,
+        "cost": str(summary.cost),
+        "dollars": float(summary.cost.dollars),
+    }

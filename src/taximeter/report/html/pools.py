@@ -1,0 +1,94 @@
+"""Holds each text, message and attachment once, however often it was sent."""
+
+import json
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from taximeter.records import Attachment, Message, ToolCall, json_default
+from taximeter.redaction import redact
+
+Packed = dict[str, Any]
+Piece = int | tuple[int, int]
+
+_SHOWN_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class Pools:
+    """Each method returns an index into its list. Text 0 is the empty text."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = [""]
+        self.messages: list[Packed] = []
+        self.attachments: list[Packed] = []
+        self._texts: dict[str, int] = {"": 0}
+        self._messages: dict[Hashable, int] = {}
+        self._attachments: dict[Attachment, int] = {}
+
+    def text(self, text: str | None) -> int:
+        text = text or ""
+        if text not in self._texts:
+            self._texts[text] = len(self.texts)
+            self.texts.append(redact(text))
+        return self._texts[text]
+
+    def json(self, value: object) -> int:
+        """Kept as text, since JavaScript would round a long number."""
+        if value is None or isinstance(value, str):
+            return self.text(value)
+        return self.text(json.dumps(value, ensure_ascii=False, default=json_default))
+
+    def message(self, message: Message) -> int:
+        asked = tuple((call.name, repr(call.arguments)) for call in message.tool_calls)
+        key = (message.role, message.text, message.is_error, message.attachments, asked)
+        if key not in self._messages:
+            self._messages[key] = len(self.messages)
+            packed = sparse(
+                role=message.role,
+                text=self.text(message.text),
+                tools=[self.tool_call(call) for call in message.tool_calls],
+                failed=message.is_error,
+                attachments=[self.attachment(attachment) for attachment in message.attachments],
+            )
+            self.messages.append(packed)
+        return self._messages[key]
+
+    def tool_call(self, call: ToolCall) -> Packed:
+        packed = {"name": self.text(call.name), "arguments": self.json(call.arguments)}
+        if call.result is not None:
+            packed["result"] = self.text(call.result)
+        return packed | sparse(failed=call.is_error)
+
+    def attachment(self, attachment: Attachment) -> int:
+        if attachment not in self._attachments:
+            self._attachments[attachment] = len(self.attachments)
+            self.attachments.append(_pack_attachment(attachment))
+        return self._attachments[attachment]
+
+
+def _pack_attachment(attachment: Attachment) -> Packed:
+    """Only content that the page can show is carried."""
+    media_type = redact(attachment.media_type)
+    if not attachment.inline:
+        return sparse(type=media_type, address=redact(attachment.data))
+    image = attachment.data if media_type in _SHOWN_IMAGES else ""
+    return sparse(type=media_type, bytes=len(attachment.data.rstrip("=")) * 3 // 4, image=image)
+
+
+def as_edit(earlier: Sequence[int], now: Sequence[int]) -> list[Piece]:
+    """`now` as single items and (start, length) stretches of `earlier`, so a resent history takes a few bytes."""
+    first_seen = {item: index for index, item in reversed(list(enumerate(earlier)))}
+    pieces: list[Piece] = []
+    at = 0
+    while at < len(now):
+        start, length = first_seen.get(now[at], len(earlier)), 0
+        most = min(len(earlier) - start, len(now) - at)
+        while length < most and earlier[start + length] == now[at + length]:
+            length += 1
+        pieces.append((start, length) if length > 1 else now[at])
+        at += max(length, 1)
+    return pieces
+
+
+def sparse(**fields: object) -> Packed:
+    """Without the fields that are empty, false or zero."""
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,86 @@
+// Context tokens and running cost, call by call.
+
+function contextCard(trial) {
+  const points = contextPoints(callsOf(trial));
+  if (!points.length) return null;
+  const slots = points.length;
+  const tokensTop = axisTop(largest(points, (point) => point.input + point.dropped));
+  const costTop = axisTop(points.at(-1).running);
+  const series = (classes, span) => bars(points, tokensTop, classes, span);
+  const agents = [...new Set(points.map(({ call }) => call.agent))];
+  const agentBars = (agent) =>
+    series(`fresh ${agentClass(agent)}`, (point) => (point.call.agent === agent ? [point.cached, point.input] : null));
+  const figure = h(
+    "figure.chart.clickable",
+    { "aria-label": "Context and cost by call; the arrow keys pick a call and Enter goes to it" },
+    h("h3", "Tokens sent"),
+    plot(
+      { label: "Input tokens of each call", slots, top: tokensTop, tick: SHORT.format },
+      series("dropped", (point) => [point.input, point.input + point.dropped]),
+      series("cached", (point) => [0, point.cached]),
+      agents.map(agentBars),
+    ),
+    legend([
+      ...agents.map((agent) => [agentClass(agent), agent]),
+      points.some((point) => point.cached) && ["cached", "read from the cache"],
+      points.some((point) => point.dropped) && ["dropped", "saved by compaction"],
+    ]),
+    h("h3", "Running cost"),
+    plot(
+      { label: "Cost so far after each call", slots, top: costTop, tick: roughDollars, classes: "low" },
+      line(points.map((point) => point.running), costTop, "running"),
+    ),
+  );
+  const choose = (index) => goToStep(points[index].call.index + 1);
+  const describe = (index) => describePoint(points, index);
+  return card("Context and cost", pickable(figure, slots, { initial: slots - 1, describe, choose }), contextNotes(points));
+}
+
+/**
+ * One point for each billed call. `dropped` estimates what compaction keeps out of it: the sum of the falls in its
+ * agent's input across each compaction so far.
+ */
+function contextPoints(calls) {
+  const threads = new Map();
+  let running = 0;
+  return calls.filter((call) => !call.rejected).map((call) => {
+    running += call.dollars;
+    const input = call.input ?? 0;
+    const point = { call, running, input, cached: Math.min(call.cacheRead ?? 0, input), dropped: 0 };
+    const key = `${call.parent}/${call.parentTool}`;
+    if (!threads.has(key)) threads.set(key, { agents: new Map(), compactions: 0 });
+    const thread = threads.get(key);
+    if (call.agent === "compactor") thread.compactions += 1;
+    if (isAnswer(call) && input) point.dropped = noteInput(thread, call);
+    return point;
+  });
+}
+
+function noteInput(thread, call) {
+  const last = thread.agents.get(call.agent) ?? { input: 0, dropped: 0, compactions: thread.compactions };
+  const fall = last.compactions < thread.compactions ? Math.max(last.input - call.input, 0) : 0;
+  const dropped = last.dropped + fall;
+  // A call in which the provider compacted is billed for the old history too, so the fall shows in the next one.
+  const input = call.compacted && last.input ? last.input : call.input;
+  thread.agents.set(call.agent, { input, dropped, compactions: thread.compactions });
+  if (call.compacted) thread.compactions += 1;
+  return dropped;
+}
+
+function describePoint(points, index) {
+  const { call, cached } = points[index];
+  const tokens = call.input === undefined ? "tokens not reported" : `${whole(call.input)} in`;
+  const soFar = priceOf(points.slice(0, index + 1).map((point) => point.call));
+  return dotted(`Step ${call.index + 1}`, call.agent, cached ? `${tokens} (${whole(cached)} cached)` : tokens, call.price, `${soFar} so far`);
+}
+
+function contextNotes(points) {
+  const [input, cached, dropped] = ["input", "cached", "dropped"].map((kind) => sum(points, (point) => point[kind]));
+  const compactor = points.map(({ call }) => call).filter((call) => call.agent === "compactor");
+  const paid = compactor.length ? `, for ${priceOf(compactor)} in ${count(compactor.length, "compactor call")}` : "";
+  return h(
+    "ul.footnotes",
+    cached && h("li", `${percent(cached / input)} of ${count(input, "input token")} came from the cache.`),
+    dropped && h("li", `Compaction saved about ${SHORT.format(dropped)} input tokens${paid}.`),
+  );
+}

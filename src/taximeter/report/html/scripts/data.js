@@ -1,0 +1,69 @@
+// Reads what packing.py wrote. A trial's calls are unpacked when it is first shown.
+
+const DATA = JSON.parse(document.getElementById("data").textContent);
+const RUN = DATA.run;
+const IS_SESSION = RUN.kind === "chat" || RUN.kind === "trace";
+const POOLED_FIELDS = [
+  ...["id", "agent", "model", "provider", "api", "stop", "text", "reasoning", "error"],
+  ...["system", "pricedAs", "offered", "settings", "usage", "price", "rates"],
+];
+const AGENT_COLOURS = 4;
+
+const pooled = (index) => DATA.texts[index ?? 0];
+
+/** The cases, worst first. A `key` is what a link calls a case: its name, made unique. */
+const CASES = (() => {
+  const seen = new Map();
+  for (const item of DATA.cases) {
+    seen.set(item.name, (seen.get(item.name) ?? 0) + 1);
+    item.key = seen.get(item.name) > 1 ? `${item.name} (${seen.get(item.name)})` : item.name;
+    item.rate = item.interval && item.passes / (item.passes + item.failures);
+    item.change = item.before && item.interval ? item.rate - item.before.passes / item.before.trials : 0;
+  }
+  const rank = (item) => {
+    if (item.verdict === "fail") return item.knownFailing ? 2 : 0;
+    return item.verdict === "error" ? 1 : item.failures || item.errors ? 3 : 4;
+  };
+  return [...DATA.cases].sort((one, other) => rank(one) - rank(other));
+})();
+
+function callsOf(trial) {
+  trial.unpacked ??= trial.calls.map((packed, index) => {
+    const call = { turn: 1, start: 0, seconds: 0, dollars: 0, ...packed, index };
+    for (const field of POOLED_FIELDS) call[field] = pooled(packed[field]);
+    call.tools = (packed.tools ?? []).map(unpackTool);
+    call.asked = (packed.asked ?? []).map(unpackMessage);
+    return call;
+  });
+  return trial.unpacked;
+}
+
+function unpackTool(tool) {
+  const result = "result" in tool ? pooled(tool.result) : null;
+  return { name: pooled(tool.name), arguments: pooled(tool.arguments), result, failed: tool.failed };
+}
+
+function unpackMessage(index) {
+  const { role, text, failed, tools = [], attachments = [] } = DATA.messages[index];
+  const attached = attachments.map((position) => DATA.attachments[position]);
+  return { role, failed, text: pooled(text), tools: tools.map(unpackTool), attachments: attached };
+}
+
+/** Each request is an edit of the one before it in its thread, so the edits are applied from the first. */
+function messagesSent(call, calls) {
+  const chain = [];
+  for (let link = call; link; link = calls[link.previous]) chain.push(link.sent ?? []);
+  const apply = (earlier, pieces) =>
+    pieces.flatMap((piece) => (Array.isArray(piece) ? earlier.slice(piece[0], piece[0] + piece[1]) : piece));
+  return chain.reduceRight(apply, []).map(unpackMessage);
+}
+
+const SUBAGENTS = DATA.bill.agents.map(({ name }) => name).filter((name) => !/^(main|compactor|judge)$/.test(name));
+
+/** The class that gives an agent the same colour everywhere on the page. */
+function agentClass(agent) {
+  if (/^(main|compactor|judge)$/.test(agent)) return `agent-${agent}`;
+  return `agent-${Math.max(SUBAGENTS.indexOf(agent), 0) % AGENT_COLOURS}`;
+}
+
+const agentName = (agent) => h(`span.agent.${agentClass(agent)}`, agent);

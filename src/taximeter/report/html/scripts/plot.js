@@ -1,0 +1,61 @@
+// The frame that the charts share. Each item takes one unit across and values run from 0 to 100 up;
+// the drawing is stretched to fit, and the labels are HTML so that they are not.
+
+/** The next round number, so that the top and the middle of an axis are easy to read. */
+function axisTop(most) {
+  if (most <= 0) return 1;
+  const unit = 10 ** Math.floor(Math.log10(most));
+  return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= most) * unit;
+}
+
+function plot({ label, slots, top, tick, classes = "" }, ...shapes) {
+  const drawing = svg("svg", { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none" }, shapes);
+  const ticks = h("div.ticks", [top, top / 2, 0].map((value) => h("span", tick(value))));
+  return h(`div.plot.${classes}`, { role: "img", "aria-label": label }, ticks, h("div.canvas", drawing));
+}
+
+/** One path for a whole series of bars. `span(item, index)` gives a bar's two ends, or nothing. */
+function bars(items, top, classes, span) {
+  const gap = items.length > 90 ? 0 : items.length > 4 ? 0.14 : 0.3;
+  const outline = items.map((item, index) => {
+    const [from, to] = span(item, index) ?? [0, 0];
+    if (to <= from) return "";
+    return `M${index + gap} ${100 - (from / top) * 100}V${100 - (to / top) * 100}H${index + 1 - gap}v${((to - from) / top) * 100}z`;
+  });
+  return svg("path", { class: classes, d: outline.join("") });
+}
+
+/** A line through the values, with a dot on each while there are few. A null is skipped. */
+function line(values, top, classes, dotClass = () => "") {
+  const points = values.map((value, index) => value !== null && `${index + 0.5} ${100 - (value / top) * 100}`);
+  const dot = (point, index) => point && svg("path", { class: `dot ${dotClass(index)}`, d: `M${point}h0.0001` });
+  const path = points.some(Boolean) && svg("path", { class: "line", d: `M${points.filter(Boolean).join("L")}` });
+  return svg("g", { class: classes }, path, values.length <= 40 && points.map(dot));
+}
+
+/** Lets a pointer or the arrow keys pick an item in the plots inside `figure`, and describes it below them. */
+function pickable(figure, slots, { initial, describe, choose }) {
+  const readout = h("p.readout", { "aria-live": "polite" });
+  let picked;
+  const pick = (index) => {
+    picked = Math.min(Math.max(index, 0), slots - 1);
+    setAttributes(figure, { "--slots": slots, "--picked": picked });
+    readout.textContent = visible(describe(picked));
+  };
+  const point = (event) => {
+    const box = event.currentTarget.getBoundingClientRect();
+    pick(Math.floor(((event.clientX - box.left) / box.width) * slots));
+  };
+  const onkeydown = (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (move) pick(picked + move);
+    if (event.key === "Enter") choose?.(picked);
+  };
+  for (const canvas of figure.querySelectorAll(".canvas")) {
+    setAttributes(canvas, { onpointermove: point, onpointerdown: point, onclick: () => choose?.(picked) });
+  }
+  pick(initial);
+  return fill(figure, [{ tabindex: 0, onkeydown }, readout]);
+}
+
+const legend = (entries) => h("ul.legend", entries.filter(Boolean).map(([key, label]) => h(`li.${key}`, label)));

@@ -1,0 +1,45 @@
+// When each call ran. The time between turns, which is a person's, is left out.
+
+function waterfallCard(trial) {
+  const turns = turnsOf(trial);
+  const spans = timeSpans(turns);
+  if (!spans.length) return null;
+  const total = largest(spans, (span) => span.start + span.call.seconds) || 1;
+  const waited = spans.some((span) => span.wait > 0);
+  return card(
+    ["Timeline", h("span.quiet", duration(total), turns.length > 1 && ", without pauses between turns")],
+    h("ol.waterfall", spans.map((span) => waterfallRow(span, total))),
+    waited && legend([["model", "model call"], ["wait", "tools, until the agent’s next call"]]),
+  );
+}
+
+function timeSpans(turns) {
+  let elapsed = 0;
+  return turns.flatMap((turn) => {
+    const calls = withDescendants([...turn.calls, ...turn.judges]);
+    const began = calls.reduce((earliest, call) => Math.min(earliest, call.start), Infinity);
+    const following = new Map(calls.map((call) => [call.previous, call]));
+    const spans = calls.map((call) => {
+      const next = call.tools.length && following.get(call.index);
+      return { call, start: elapsed + call.start - began, wait: next ? next.start - call.start - call.seconds : 0 };
+    });
+    elapsed += largest(calls, (call) => call.start + call.seconds - began);
+    return spans;
+  });
+}
+
+function waterfallRow({ call, start, wait }, total) {
+  const stretch = (classes, from, seconds) => h(`span.${classes}`, { "--from": from / total, "--length": seconds / total });
+  const doing = call.rejected ? "rejected" : call.tools.map((tool) => tool.name).join(", ");
+  return h(
+    "li",
+    h(
+      `button.${agentClass(call.agent)}.${call.rejected ? "rejected" : ""}`,
+      { type: "button", tabindex: -1, title: dotted(doing, call.price), onclick: () => goToStep(call.index + 1) },
+      h("span.number", String(call.index + 1)),
+      h("span.clipped", { "--depth": call.depth }, call.agent, " ", h("span.quiet", doing)),
+      h("span.track", stretch("model", start, call.seconds), wait > 0 && stretch("wait", start + call.seconds, wait)),
+      h("span.quiet", duration(call.seconds)),
+    ),
+  );
+}
