@@ -6,7 +6,9 @@ from math import ceil
 
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
+from taximeter.evals.diagnosis.behaviour import diagnose_flaky
 from taximeter.evals.gate.protocol import TrialsByCase
+from taximeter.evals.gate.stopping import can_guard
 from taximeter.evals.gate.verdicts import counted, listed, result_of, run_verdict
 from taximeter.records import CaseResult, Trial, Verdict
 
@@ -30,7 +32,7 @@ class ThresholdGate:
 
     def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
         rate = self._min_pass_rate if case.min_pass_rate is None else case.min_pass_rate
-        return against_threshold(case, trials.get(case.name, ()), self._trials, rate)
+        return _against_threshold(case, trials.get(case.name, ()), self._trials, rate)
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
         return run_verdict(results)
@@ -61,10 +63,14 @@ class RecordingGate:
             return "error", ["no case ran"]
         if holes:
             return "error", [f"{counted(len(holes), 'case')} had trials with no verdict: {listed(holes)}"]
-        return "pass", []
+        weak = [result.name for result in results if not can_guard(result.passes, len(result.trials))]
+        advice = "mend them or record more trials"
+        return "pass", [
+            f"too few passes to guard {counted(len(weak), 'case')}; {advice}: {listed(weak)}"
+        ] if weak else []
 
 
-def against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float) -> CaseResult:
+def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float) -> CaseResult:
     result = result_of(case, trials, "error")
     total = max(planned, len(trials))
     needed = ceil(rate * total - 1e-9)  # 0.7 * 10 is a hair over 7 in floating point
@@ -76,7 +82,8 @@ def against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: f
     explanation = _tally(result, total) if total > 1 or not trials else ""
     if total > 1 and trials and (verdict != "pass" or result.passes < total):
         explanation += f"; needs {needed}/{total}"
-    return replace(result, verdict=verdict, explanation=explanation)
+    diagnosis = diagnose_flaky(trials) if verdict == "fail" else ()
+    return replace(result, verdict=verdict, explanation=explanation, diagnosis=diagnosis)
 
 
 def _tally(result: CaseResult, total: int) -> str:

@@ -1,0 +1,1 @@
+"""Says what changed between passing trials and failing ones."""
