@@ -32,14 +32,9 @@ def passing_lines(case: CaseResult, *, every_call: bool) -> list[str]:
 
 def brief_lines(case: CaseResult) -> list[str]:
     """The verdict and its first reason. Reads no trace."""
-    found = verdicts.examples(case)
-    complaints = found[0].trial.complaints[:1] if found else ()
-    return [
-        verdict_line(case),
-        *_statistics(case),
-        *(f"{_INDENT}- {one_line(complaint)}" for complaint in complaints),
-        *_explanation(case),
-    ]
+    complaint = verdicts.first_complaint(case)
+    reason = [f"{_INDENT}- {one_line(complaint)}"] if complaint else []
+    return [verdict_line(case), *_statistics(case), *reason, *_explanation(case)]
 
 
 def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
@@ -90,7 +85,7 @@ def _statistics(case: CaseResult) -> list[str]:
 
 
 def _explanation(case: CaseResult) -> list[str]:
-    return labelled("gate:", case.explanation, _INDENT) if case.explanation else []
+    return labelled("gate:", case.explanation, _INDENT) if verdicts.explains_more(case) else []
 
 
 def _diagnosis(case: CaseResult) -> list[str]:

@@ -77,7 +77,7 @@ def _bill(ledger: Ledger) -> _Members:
 def _calls(calls: Iterable[Call], ledger: Ledger) -> Iterator[str]:
     def encoded(call: Call) -> list[str]:
         ledger.add([call])
-        return [_encode(call.to_dict())]
+        return [encode(call.to_dict())]
 
     return _array(map(encoded, calls))
 
@@ -86,7 +86,7 @@ def _object(members: _Members) -> Iterator[str]:
     yield "{"
     for index, (key, value) in enumerate(members):
         yield f'{", " if index else ""}"{key}": '
-        yield from value if isinstance(value, Iterator) else [_encode(value)]
+        yield from value if isinstance(value, Iterator) else [encode(value)]
     yield "}"
 
 
@@ -101,7 +101,8 @@ def _array(items: Iterable[Iterable[str]]) -> Iterator[str]:
 _ENCODER = json.JSONEncoder(allow_nan=False, default=json_default)
 
 
-def _encode(value: object) -> str:
+def encode(value: object) -> str:
+    """Strict JSON in ASCII."""
     try:
         return _ENCODER.encode(value)
     except (ValueError, TypeError):

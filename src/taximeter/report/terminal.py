@@ -117,7 +117,7 @@ class _Printer:
 
     def _is_notable(self, case: CaseResult) -> bool:
         has_a_rate = len(case.trials) > 1 and self.cases <= _MOST_PASS_RATES
-        return has_a_rate or case.known_failing or case.passes < len(case.trials) or bool(case.explanation)
+        return has_a_rate or case.known_failing or case.passes < len(case.trials) or verdicts.explains_more(case)
 
 
 def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:

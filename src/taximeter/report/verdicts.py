@@ -36,6 +36,11 @@ def pass_rate(case: CaseResult) -> str:
     return f"pass rate {_percent(case.pass_rate)} (95% interval {_percent(low)} to {_percent(high)})"
 
 
+def explains_more(case: CaseResult) -> bool:
+    """The gate's sentence is more than the tally in other words."""
+    return case.explanation not in ("", f"passed {case.passes}/{len(case.trials)}")
+
+
 def marks(case: CaseResult) -> list[str]:
     found = ["flaky"] if case.flaky else []
     if case.known_failing:
@@ -54,6 +59,10 @@ def examples(case: CaseResult) -> list[Example]:
         alike[example.number] = alike.get(example.number, -1) + 1
     by_number = {trial.number: trial for trial in case.trials}
     return [Example(by_number[number], count) for number, count in alike.items()]
+
+
+def first_complaint(case: CaseResult) -> str:
+    return next((complaint for example in examples(case) for complaint in example.trial.complaints), "")
 
 
 def was_stopped(case: CaseResult, run: Run) -> bool:

@@ -1,0 +1,21 @@
+"""`taximeter export`."""
+
+from typing import Annotated
+
+import typer
+
+
+def command(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id. Default: the latest.")] = None,
+    otel_text: Annotated[bool, typer.Option("--otel-text", help="Also send prompts, replies and tool text.")] = False,
+) -> None:
+    """Send a stored run to the OpenTelemetry collector at OTEL_EXPORTER_OTLP_ENDPOINT."""
+    from taximeter.report.otel import export_run
+    from taximeter.report.text import counted
+    from taximeter.store.reader import Store
+
+    stored = Store.open().load(run)
+    if sent := export_run(stored, include_text=otel_text):
+        print(f"sent {counted(sent, 'span')} of run {stored.id}")
+    else:
+        print(f"sent nothing of run {stored.id}: it is empty, or OTEL_SDK_DISABLED is true")

@@ -1,0 +1,176 @@
+"""The `--markdown` report: a summary that fits in a pull-request comment.
+
+Text that is not ours goes in a code span or a fence, where GitHub makes no HTML, link, mention or emoji of it.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from taximeter.errors import UsageError
+from taximeter.records import CaseResult, Run, format_dollars
+from taximeter.report import verdicts
+from taximeter.report.case_lines import Detail, detailed_lines
+from taximeter.report.files import open_report
+from taximeter.report.ledger import Ledger
+from taximeter.report.lines import cost_facts, with_facts
+from taximeter.report.text import clip, counted, labelled, one_line
+
+_MOST_BYTES = 60_000  # GitHub refuses a comment of over 65,536 characters
+_MOST_ROWS = 30
+_MOST_NOTES = 10
+_CASE_COLUMNS = ["Case", "Result", "Passed", "Cost per trial", "Passed before", "Cost change"]
+_LONG_TICKS = re.compile("`{30,}")  # GitHub's parser stops counting them, and would end the span early
+_HEADLINES = {"pass": "PASS", "fail": "FAIL", "error": "NO VERDICT"}
+
+
+def write_markdown(run: Run, path: str | Path) -> None:
+    with open_report(path) as file:
+        file.write(_summary(run))
+
+
+def append_step_summary(run: Run) -> None:
+    """Add the summary to the page of the GitHub Actions job, if this is one."""
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not path:
+        return
+    try:
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.write(f"\n{_summary(run)}")
+    except OSError as error:
+        raise UsageError(f"cannot write {path} (GITHUB_STEP_SUMMARY): {error.strerror or error}") from error
+
+
+def _summary(run: Run) -> str:
+    """Blocks come in order of importance, and end where the next would not fit."""
+    blocks, room = [], _MOST_BYTES
+    for block in _blocks(run):
+        room -= len(block.encode()) + 2
+        if room < 0:
+            blocks.append(f"The rest does not fit in a comment: {_code(f'taximeter show {run.id}')} has it all.")
+            break
+        blocks.append(block)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks(run: Run) -> Iterator[str]:
+    ledger, cost = Ledger(run.calls()), run.cost
+    headline = "STOPPED" if run.stop and run.verdict != "fail" else _HEADLINES[run.verdict]
+    yield with_facts(f"## taximeter {headline}: {verdicts.passed_count(run)}", verdicts.outcome_facts(run))
+    where = f"{_code(run.suite)}, run" if run.suite else "Run"
+    yield with_facts(f"{where} {_code(run.id)}: total cost **{cost}**", cost_facts(cost))
+    if run.stop:
+        yield f"**Stopped early:** {_code(run.stop.message, 500)}"
+    if change := _suite_cost_change(run.cases):
+        yield change
+    notes = [*run.notes[:_MOST_NOTES], *verdicts.reliability(run), *ledger.price_notes()[:_MOST_NOTES]]
+    if notes:
+        yield "\n".join(f"- {_code(note, 500)}" for note in notes)
+    cases = sorted((case for case in run.cases if not verdicts.was_stopped(case, run)), key=_urgency)
+    columns = _CASE_COLUMNS if any(case.before for case in cases) else _CASE_COLUMNS[:-2]
+    yield from _table(columns, [_case_row(case)[: len(columns)] for case in cases[:_MOST_ROWS]], len(cases), "case")
+    if rows := ledger.rows():
+        shown = [[_code(name), f"{calls:,}", amount] for name, calls, amount in rows[-_MOST_ROWS:]]
+        yield _folded("The bill", "\n\n".join(_table(["", "Calls", "Cost"], shown, len(rows), "line")))
+    for case in cases:
+        if _status(case) in ("REGRESSION", "FAIL", "ERROR"):
+            yield _problem(case, run)
+
+
+def _status(case: CaseResult) -> str:
+    if case.verdict == "fail" and case.known_failing:
+        return "known failing"
+    if case.verdict == "fail" and case.before and case.before.passed:
+        return "REGRESSION"
+    return "pass" if case.verdict == "pass" else case.verdict.upper()
+
+
+def _urgency(case: CaseResult) -> tuple[int, bool, Decimal]:
+    order = ("REGRESSION", "FAIL", "ERROR", "known failing", "pass")
+    before = _cost_before(case)
+    moved = Decimal(0) if before is None else abs(_cost_now(case) - before)
+    return order.index(_status(case)), not verdicts.marks(case), -moved
+
+
+def _case_row(case: CaseResult) -> list[str]:
+    status = _status(case)
+    result = [f"**{status}**" if status.isupper() else status, *(m for m in verdicts.marks(case) if m != status)]
+    passed = f"{case.passes}/{len(case.trials)}" + (f", {counted(case.errors, 'error')}" if case.errors else "")
+    now, before = _cost_now(case), _cost_before(case)
+    return [
+        _code(case.name, 100),
+        ", ".join(result),
+        passed,
+        format_dollars(now) if case.cost.complete else f"at least {format_dollars(now)}",
+        f"{case.before.passed}/{case.before.trials}" if case.before else "-",
+        "-" if before is None else _change(before, now),
+    ]
+
+
+def _problem(case: CaseResult, run: Run) -> str:
+    reasons = labelled("gate:", case.explanation) if verdicts.explains_more(case) else []
+    reasons += labelled("-", one_line(complaint, 500)) if (complaint := verdicts.first_complaint(case)) else []
+    reasons += [line for entry in case.diagnosis for line in labelled("why:", entry)]
+    details = detailed_lines(case, run.id, Detail())
+    blocks = [f"### {_status(case)} {_code(case.name, 100)}", *([_fence(reasons)] if reasons else [])]
+    return "\n\n".join([*blocks, _folded("What happened", _fence(details))])
+
+
+def _cost_now(case: CaseResult) -> Decimal:
+    """Per trial, to the nano-dollar."""
+    return round(case.cost.dollars / max(len(case.trials), 1), 9)
+
+
+def _cost_before(case: CaseResult) -> Decimal | None:
+    """None unless both sides are whole: an unpriced call or a trial cut short would read as a saving."""
+    comparable = case.trials and case.cost.complete and not case.errors
+    return case.before.cost_per_trial if case.before and comparable else None
+
+
+def _suite_cost_change(cases: Sequence[CaseResult]) -> str | None:
+    pairs = [(before, _cost_now(case)) for case in cases if (before := _cost_before(case)) is not None]
+    if not pairs:
+        return None
+    before, now = (sum(side, Decimal(0)) for side in zip(*pairs, strict=True))
+    return (
+        f"Cost change: **{_change(before, now)}**. One trial of the {counted(len(pairs), 'case')} that can be compared "
+        f"cost {format_dollars(before)} in the baseline and {format_dollars(now)} now."
+    )
+
+
+def _change(before: Decimal, now: Decimal) -> str:
+    if not before:
+        return f"+{format_dollars(now)}" if now else "0%"
+    percent = round((now - before) / before * 100)
+    return f"{percent:+}%" if percent else "0%"
+
+
+def _table(columns: list[str], rows: list[list[str]], count: int, noun: str) -> Iterator[str]:
+    if rows:
+        lines = [columns, ["---"] * len(columns), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
+        yield "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    if count > len(rows):
+        yield f"{counted(count - len(rows), f'more {noun}')} not listed."
+
+
+def _folded(title: str, body: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _code(text: str, limit: int = 200) -> str:
+    line = _LONG_TICKS.sub("``````...", one_line(text, limit))
+    ticks = _ticks(line, 1)
+    return f"{ticks} {line} {ticks}" if "`" in line or not line else f"`{line}`"
+
+
+def _fence(lines: Iterable[str]) -> str:
+    body = _LONG_TICKS.sub("``````...", clip("\n".join(lines), 4000, 80))
+    ticks = _ticks(body, 3)
+    return f"{ticks}text\n{body}\n{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    """More backticks than any run of them in the text."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
