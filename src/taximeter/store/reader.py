@@ -1,0 +1,92 @@
+"""Reads stored runs. Nothing here creates a store."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from taximeter.errors import UsageError, did_you_mean
+from taximeter.records import Run, RunSummary
+from taximeter.store import locks
+from taximeter.store.database import Database, store_directory
+from taximeter.store.loading import load_run, read_fingerprints
+from taximeter.store.totals import COST_COLUMNS, read_cost, run_totals
+
+NEWEST_FIRST = "ORDER BY last_started_at DESC, rowid DESC"
+
+_SUMMARIES = f"""
+SELECT id, kind, suite, verdict, started_at, cases, cases_passed, passes, failures, {COST_COLUMNS}
+FROM runs WHERE suite = coalesce(?, suite) {NEWEST_FIRST} LIMIT ?
+"""
+_MOST_NAMED = 5
+
+
+class Store:
+    """The runs in one directory. A resumed run counts as new from when it was resumed."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    @classmethod
+    def open(cls, directory: Path | None = None) -> Self:
+        """Raises `UsageError` if there is no store, or it is corrupt or from a newer version."""
+        return cls(Database.existing(store_directory(directory)))
+
+    def runs(self, limit: int = 20, suite: str | None = None) -> list[RunSummary]:
+        """Newest first."""
+        with self.database.reading():
+            rows = self.database.rows(_SUMMARIES, (suite, min(limit, 1 << 62)))
+            return [self._summary(*row) for row in rows]
+
+    def load(self, ref: str | None = None) -> Run:
+        """By id or the start of one; None or "last" is the latest. Calls are read from disk when they are used."""
+        with self.database.reading():
+            return load_run(self.database, self._resolve(ref))
+
+    def resolve(self, ref: str | None) -> str:
+        """The id of the run that `load` would give."""
+        with self.database.reading():
+            return self._resolve(ref)
+
+    def names_a_run(self, ref: str) -> bool:
+        with self.database.reading():
+            return bool(self._matches(ref))
+
+    def fingerprints(self, run_id: str) -> dict[str, str]:
+        with self.database.reading():
+            return read_fingerprints(self.database, run_id)
+
+    def is_running(self, run_id: str) -> bool:
+        return locks.is_held(self.database.directory, run_id)
+
+    def _matches(self, ref: str | None) -> list[str]:
+        ids: list[str] = [run_id for (run_id,) in self.database.rows(f"SELECT id FROM runs {NEWEST_FIRST}")]
+        if ref is None or ref == "last":
+            return ids[:1]
+        return [ref] if ref in ids else [run_id for run_id in ids if ref and run_id.startswith(ref.lower())]
+
+    def _resolve(self, ref: str | None) -> str:
+        found = self._matches(ref)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            named = ", ".join(found[:_MOST_NAMED]) + (", ..." if len(found) > _MOST_NAMED else "")
+            raise UsageError(f"{ref!r} begins the ids of {len(found)} runs: {named}")
+        ids = [run_id for (run_id,) in self.database.rows("SELECT id FROM runs")]
+        if ref is None or not ids:
+            raise UsageError(f"no runs are stored in {self.database.directory}")
+        raise UsageError(f"no stored run {ref!r}{did_you_mean(ref, [*ids, 'last']) or '; `taximeter runs` lists them'}")
+
+    def _summary(self, *row: Any) -> RunSummary:
+        run_id, kind, suite, verdict, started_at, *totals = row
+        cases, cases_passed, passes, failures, *cost = totals if verdict else run_totals(self.database, run_id)
+        return RunSummary(
+            id=run_id,
+            kind=kind,
+            suite=suite,
+            verdict=verdict,
+            started_at=started_at,
+            cases=cases,
+            cases_passed=cases_passed,
+            passes=passes,
+            failures=failures,
+            cost=read_cost(*cost),
+        )

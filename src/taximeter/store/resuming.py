@@ -1,0 +1,72 @@
+"""What an earlier leg of a run left behind, for `--resume`."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from taximeter.errors import UsageError
+from taximeter.records import Call, Place, Receipt, Run, RunKind, Trial
+from taximeter.store import locks
+from taximeter.store.calls import read_calls
+from taximeter.store.database import Database, NoStoreError, store_directory, to_json
+from taximeter.store.loading import finished_trials, read_fingerprints
+from taximeter.store.reader import NEWEST_FIRST
+from taximeter.store.totals import OUTSIDE_TRIALS, seconds_so_far
+
+_LATEST = f"SELECT id, verdict, started_at, seconds FROM runs WHERE suite = ? AND kind = ? {NEWEST_FIRST} LIMIT 1"
+_UNDECIDED = f"""
+SELECT key, case_name, trial, request_key, content_type, body FROM calls LEFT JOIN receipts ON call_key = key
+WHERE key IN (
+    SELECT key FROM {OUTSIDE_TRIALS}
+    UNION SELECT value FROM trials, json_each(call_keys) WHERE run_id = ? AND verdict = 'error'
+) ORDER BY key
+"""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unfinished:
+    """While this is kept, no other process can resume the run."""
+
+    run: Run
+    """With its id, its start and its seconds so far, and no cases."""
+    fingerprints: Mapping[str, str]
+    trials: list[Trial]
+    """Those that passed or failed. Their traces stay readable even after their case is set aside."""
+    receipts: Mapping[Place, list[tuple[Call, Receipt]]]
+    """The paid responses of trials that errored or never finished, in the order in which they were asked for."""
+    other_calls: list[Call]
+    """Every stored call outside `trials`, lost ones and those in `receipts` included."""
+    _reservation: locks.Lock = field(repr=False, compare=False)
+
+
+def find_resumable(directory: Path | None, suite: str, kind: RunKind) -> Unfinished | None:
+    """The latest run of this suite and kind, complete or not. Raises `UsageError` if it is still being written."""
+    try:
+        database = Database.existing(store_directory(directory))
+    except NoStoreError:
+        return None
+    with database.explaining(), database.transaction(write=True):
+        if not (latest := database.row(_LATEST, (suite, kind))):
+            return None
+        run_id, verdict, started_at, seconds = latest
+        if not (reservation := locks.reserve(database.directory, run_id)):
+            raise UsageError(
+                f"run {run_id} of {suite} is still running in another process; let it end, or stop it, before resuming"
+            )
+    with database.reading():
+        seconds = seconds if verdict else seconds_so_far(database, run_id)
+        rows = database.rows(_UNDECIDED, (run_id, run_id))
+        calls = read_calls(database, run_id, to_json([row[0] for row in rows]))
+        receipts = defaultdict(list)
+        for call, (_, case, trial, *receipt) in zip(calls, rows, strict=True):
+            if receipt[0] is not None:
+                receipts[Place(case, trial)].append((call, Receipt(*receipt)))
+        return Unfinished(
+            run=Run(id=run_id, kind=kind, suite=suite, started_at=started_at, seconds=seconds),
+            fingerprints=read_fingerprints(database, run_id),
+            trials=[trial for trial in finished_trials(database, run_id) if trial.verdict != "error"],
+            receipts=dict(receipts),
+            other_calls=calls,
+            _reservation=reservation,
+        )

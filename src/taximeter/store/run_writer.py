@@ -1,0 +1,126 @@
+"""Writes a run's own row and its cases. The caller holds the transaction."""
+
+import time
+from collections.abc import Mapping
+
+from taximeter.errors import UsageError
+from taximeter.records import Call, CaseResult, Place, Receipt, Run, Trial
+from taximeter.store import locks, textless
+from taximeter.store.database import Database, to_json
+from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, run_totals, seconds_so_far
+from taximeter.store.trial_writer import TrialWriter
+
+RESUMABLE = ("eval", "baseline")
+
+_TOTALS = f"cases, cases_passed, passes, failures, {COST_COLUMNS}"
+_REOPEN = f"""
+UPDATE runs SET (verdict, stop_cause, stop_message, {_TOTALS}) = ({", ".join(["NULL"] * 11)}),
+    notes = '[]', last_started_at = ?, seconds = ?, keeps_text = keeps_text AND ?
+WHERE id = ?
+"""
+_CLOSE = f"""
+UPDATE runs SET (verdict, stop_cause, stop_message, notes, started_at, seconds, {_TOTALS}) = ({", ".join("?" * 14)})
+WHERE id = ?
+"""
+_PLACES = f"SELECT case_name, trial FROM trials WHERE run_id = ? UNION SELECT case_name, trial FROM {OUTSIDE_TRIALS}"
+_JUDGE_CASE = """
+UPDATE cases SET (
+    verdict, tags, known_failing, explanation, diagnosis, before_passed, before_trials, before_cost_per_trial
+) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE run_id = ? AND name = ?
+"""
+
+
+class RunWriter:
+    def __init__(self, database: Database, run: Run, keep_text: bool) -> None:
+        self.database = database
+        self._run_id = run.id
+        self._keep_text = keep_text
+        self._keep_receipts = keep_text and run.kind in RESUMABLE
+        self._trials = TrialWriter(database, run.id)
+        self._lock: locks.Lock | None = None
+
+    def start(self, run: Run, fingerprints: Mapping[str, str]) -> None:
+        self._lock = locks.claim(self.database.directory, run.id)
+        if self._lock is None:
+            raise UsageError(f"run {run.id} is being written by another process")
+        if stored := self.database.row("SELECT verdict, seconds FROM runs WHERE id = ?", (run.id,)):
+            seconds = stored[1] if stored[0] else seconds_so_far(self.database, run.id)
+            self.database.execute(_REOPEN, (time.time(), seconds, self._keep_text, run.id))
+            self._set_aside_changed_cases(fingerprints)
+        else:
+            suite = run.suite if self._keep_text else textless.run_without_text(run).suite
+            self.database.execute(
+                "INSERT INTO runs (id, kind, suite, keeps_text, started_at, last_started_at, seconds)"
+                " VALUES (?, ?, ?, ?, ?, ?, 0)",
+                (run.id, run.kind, suite, self._keep_text, run.started_at, run.started_at),
+            )
+        for position, (name, fingerprint) in enumerate(fingerprints.items()):
+            insert = "INSERT INTO cases (run_id, name, position, fingerprint) VALUES (?, ?, ?, ?)"
+            self.database.execute(insert, (run.id, name, position, fingerprint))
+
+    def start_call(self, place: Place | None, call: Call) -> None:
+        self._trials.start_call(place, call if self._keep_text else textless.call_without_text(call))
+
+    def finish_call(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+        call = call if self._keep_text else textless.call_without_text(call)
+        self._trials.finish_call(place, call, receipt if self._keep_receipts else None)
+
+    def finish_trial(self, trial: Trial) -> None:
+        self._add_case(trial.case)
+        self._trials.finish_trial(trial if self._keep_text else textless.trial_without_text(trial))
+
+    def finish_case(self, case: CaseResult) -> None:
+        self._add_case(case.name)
+        before, cost = case.before, case.before and case.before.cost_per_trial
+        earlier = (before.passed, before.trials, None if cost is None else f"{cost:f}") if before else (None,) * 3
+        diagnosis = to_json(case.diagnosis if self._keep_text else ())
+        judged = (case.verdict, to_json(case.tags), case.known_failing, case.explanation, diagnosis)
+        self.database.execute(_JUDGE_CASE, (*judged, *earlier, self._run_id, case.name))
+
+    def finish(self, run: Run) -> None:
+        """Brings the store level with `run`, whatever was or was not announced on the way."""
+        run = run if self._keep_text else textless.run_without_text(run)
+        for position, case in enumerate(run.cases):
+            self.finish_case(case)
+            move = "UPDATE cases SET position = ? WHERE run_id = ? AND name = ?"
+            self.database.execute(move, (position, run.id, case.name))
+            self._level_trials(case, keep_unlisted=run.stop is not None)
+        self._trials.add_other_calls(run.other_calls)
+        stop = (run.stop.cause, run.stop.message) if run.stop else (None, None)
+        outcome = (run.verdict, *stop, to_json(run.notes), run.started_at, run.seconds)
+        self.database.execute(_CLOSE, (*outcome, *run_totals(self.database, run.id), run.id))
+        if self._lock:
+            self._lock.remove()
+
+    def rolled_back(self) -> None:
+        self._trials.forget()
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.release()
+        self.database.close()
+
+    def _add_case(self, name: str) -> None:
+        if not self.database.row("SELECT 1 FROM cases WHERE run_id = ? AND name = ?", (self._run_id, name)):
+            self.database.execute(
+                "INSERT INTO cases (run_id, name, position) SELECT ?, ?, coalesce(max(rowid), 0) FROM cases",
+                (self._run_id, name),
+            )
+
+    def _level_trials(self, case: CaseResult, *, keep_unlisted: bool) -> None:
+        find = "SELECT trial, verdict, started_at FROM trials WHERE run_id = ? AND case_name = ?"
+        stored = {number: rest for number, *rest in self.database.rows(find, (self._run_id, case.name))}
+        for trial in case.trials:
+            if stored.pop(trial.number, None) != [trial.verdict, trial.started_at]:
+                self.finish_trial(trial)
+        # A run that was resumed with fewer trials no longer counts the rest, but it paid for them.
+        for number in () if keep_unlisted else stored:
+            self._trials.set_aside(Place(case.name, number))
+
+    def _set_aside_changed_cases(self, fingerprints: Mapping[str, str]) -> None:
+        stored = self.database.rows("SELECT name, fingerprint FROM cases WHERE run_id = ?", (self._run_id,))
+        unchanged = {name for name, fingerprint in stored if fingerprint and fingerprints.get(name) == fingerprint}
+        for name, trial in self.database.rows(_PLACES, (self._run_id, self._run_id)):
+            if trial is not None and name not in unchanged:
+                self._trials.set_aside(Place(name, trial))
+        self.database.execute("DELETE FROM cases WHERE run_id = ?", (self._run_id,))

@@ -1,0 +1,145 @@
+"""Writes the calls and trials of one run. The caller holds the transaction."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+
+from taximeter.records import Call, Cost, Place, Receipt, Trial
+from taximeter.store.calls import INSERT_CALL, UPDATE_CALL, call_values, write_tool_calls
+from taximeter.store.database import Database, to_json
+from taximeter.store.prompts import Chain, PromptWriter
+from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, SUM_OF_CALLS, cost_values, summed_calls
+
+_MOST_OPEN_PLACES = 1024
+_AT = "run_id = ? AND case_name = ? AND trial = ?"
+_LISTED = "key IN (SELECT value FROM json_each(?))"
+_DROP_RECEIPTS = f"""
+DELETE FROM receipts WHERE call_key IN (SELECT key FROM {OUTSIDE_TRIALS} AND case_name = ? AND trial = ?)
+"""
+_all_but_tool_calls = attrgetter(*(each.name for each in fields(Call) if each.name != "tool_calls"))
+
+
+@dataclass(slots=True)
+class _Open:
+    """What a trial under way has stored. Only a shortcut: losing it costs time, nothing else."""
+
+    chains: list[Chain] = field(default_factory=list)
+    finished: dict[str, tuple[int, Call]] = field(default_factory=dict)
+
+
+class TrialWriter:
+    def __init__(self, database: Database, run_id: str) -> None:
+        self._database = database
+        self._run_id = run_id
+        self.forget()
+
+    def forget(self) -> None:
+        """After a transaction was rolled back, what is remembered may not be there."""
+        self._prompts = PromptWriter(self._database, self._run_id)
+        self._open: dict[Place | None, _Open] = {}
+
+    def start_call(self, place: Place | None, call: Call) -> None:
+        if not self._find(call):
+            self._insert(place, call, self._opened(place))
+
+    def finish_call(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+        opened = self._opened(place)
+        key = self._write(place, call, opened)
+        if place is None:
+            return
+        opened.finished[call.id] = key, call
+        if receipt and not self._has_verdict(place):
+            values = (key, receipt.request_key, receipt.content_type, receipt.body)
+            self._database.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", values)
+
+    def finish_trial(self, trial: Trial) -> None:
+        place, calls = Place(trial.case, trial.number), list(trial.trace)
+        at, opened = self._at(place), self._open.pop(place, None) or _Open()
+        self._release(place)
+        keys = to_json([self._settle(place, call, opened) for call in calls])
+        if trial.verdict != "error":
+            self._database.execute(_DROP_RECEIPTS, at)
+        own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"
+        self._database.execute(own, (trial.case, trial.number, keys))
+        turns = to_json([{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns])
+        complaints = to_json([{"text": each, "call_id": each.call_id, "turn": each.turn} for each in trial.complaints])
+        outcome = (trial.verdict, trial.started_at, trial.seconds, *cost_values(Cost.of(calls)))
+        self._database.execute(
+            "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*at, *outcome, keys, turns, complaints, trial.traceback),
+        )
+
+    def add_other_calls(self, calls: Iterable[Call]) -> None:
+        """Those that the run never announced."""
+        for call in calls:
+            if not self._find(call):
+                self._insert(None, call, self._opened(None))
+
+    def set_aside(self, place: Place) -> None:
+        """Drop a trial, finished or not. Its calls stay on the run's bill, and are never reused."""
+        at = self._at(place)
+        self._release(place)
+        self._database.execute(_DROP_RECEIPTS, at)
+        self._database.execute(f"UPDATE calls SET trial = NULL WHERE in_trial = 0 AND {_AT}", at)
+        self._database.execute(f"DELETE FROM trials WHERE {_AT}", at)
+
+    def _at(self, place: Place) -> tuple[str, str, int]:
+        return self._run_id, place.case, place.trial
+
+    def _opened(self, place: Place | None) -> _Open:
+        if opened := self._open.get(place):
+            return opened
+        if len(self._open) >= _MOST_OPEN_PLACES:
+            del self._open[next(iter(self._open))]
+        return self._open.setdefault(place, _Open())
+
+    def _has_verdict(self, place: Place) -> bool:
+        return bool(self._database.row(f"SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error'", self._at(place)))
+
+    def _release(self, place: Place) -> None:
+        """The calls of an earlier attempt at this place no longer belong to a trial."""
+        if earlier := self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(place)):
+            self._database.execute(f"UPDATE calls SET in_trial = 0 WHERE {_LISTED}", earlier)
+
+    def _find(self, call: Call) -> tuple[int, int, str, int] | None:
+        find = "SELECT key, in_trial, case_name, trial FROM calls WHERE run_id = ? AND id = ?"
+        found: tuple[int, int, str, int] | None = self._database.row(find, (self._run_id, call.id))
+        return found
+
+    def _settle(self, place: Place, call: Call, opened: _Open) -> int:
+        """Usually only tool results have been added since the call was stored."""
+        key, stored = opened.finished.get(call.id, (0, None))
+        if stored is call:
+            return key
+        if not stored or (_all_but_tool_calls(stored), stored.tools) != (_all_but_tool_calls(call), call.tools):
+            return self._write(place, call, opened)
+        write_tool_calls(self._database, key, call.tool_calls)
+        return key
+
+    def _insert(self, place: Place | None, call: Call, opened: _Open) -> int:
+        owner = (place.case, place.trial) if place else (None, None)
+        values = call_values(call, self._prompts, opened.chains)
+        key = self._database.insert(INSERT_CALL, (*values, self._run_id, call.id, *owner))
+        write_tool_calls(self._database, key, call.tool_calls)
+        return key
+
+    def _write(self, place: Place | None, call: Call, opened: _Open) -> int:
+        if not (found := self._find(call)):
+            return self._insert(place, call, opened)
+        key, in_trial, case, trial = found
+        self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
+        self._database.execute("DELETE FROM tool_calls WHERE call_key = ?", (key,))
+        write_tool_calls(self._database, key, call.tool_calls)
+        if in_trial:
+            self._recount(Place(case, trial))
+        elif place and (case, trial) != (place.case, place.trial):
+            move = "UPDATE calls SET case_name = ?, trial = ? WHERE key = ?"
+            self._database.execute(move, (place.case, place.trial, key))
+        return key
+
+    def _recount(self, place: Place) -> None:
+        """A response can arrive after its trial has timed out, and then its price is known after all."""
+        keys = self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(place))
+        cost = summed_calls(*self._database.row(f"SELECT {SUM_OF_CALLS} FROM calls WHERE {_LISTED}", keys))
+        update = f"UPDATE trials SET ({COST_COLUMNS}) = (?, ?, ?, ?) WHERE {_AT}"
+        self._database.execute(update, (*cost_values(cost), *self._at(place)))
