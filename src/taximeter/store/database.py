@@ -145,6 +145,12 @@ class Database:
         # Only a script runs this pragma to its end.
         self._connection.executescript(f"PRAGMA incremental_vacuum({most})")
 
+    def empty_log(self) -> None:
+        """As far as that goes without waiting for a reader, since writers would wait too."""
+        self.execute("PRAGMA busy_timeout = 0")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.execute(f"PRAGMA busy_timeout = {PATIENCE_SECONDS * 1000:.0f}")
+
     def _format(self) -> int:
         found, owner, tables = self.row(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"

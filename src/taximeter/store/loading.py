@@ -22,7 +22,15 @@ from taximeter.records import (
 from taximeter.store import locks
 from taximeter.store.calls import fetch_trace
 from taximeter.store.database import Database, to_json
-from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, SUM_OF_CALLS, read_cost, seconds_so_far, summed_calls
+from taximeter.store.totals import (
+    COST_COLUMNS,
+    HALF_DONE,
+    OUTSIDE_TRIALS,
+    SUM_OF_CALLS,
+    read_cost,
+    seconds_so_far,
+    summed_calls,
+)
 
 _RUN = """
 SELECT kind, suite, verdict, stop_cause, stop_message, notes, started_at, seconds FROM runs WHERE id = ?
@@ -35,14 +43,9 @@ _TRIALS = f"""
 SELECT case_name, trial, verdict, turns, complaints, traceback, started_at, seconds, call_keys, {COST_COLUMNS}
 FROM trials WHERE run_id = ? ORDER BY case_name, trial
 """
-_HALF_DONE = """
-trial IS NOT NULL AND NOT EXISTS (
-    SELECT 1 FROM trials WHERE (run_id, case_name, trial) = (calls.run_id, calls.case_name, calls.trial)
-)
-"""
 _HALF_DONE_TRIALS = f"""
 SELECT case_name, trial, min(started_at), max(started_at + seconds), group_concat(key), {SUM_OF_CALLS}
-FROM {OUTSIDE_TRIALS} AND {_HALF_DONE} GROUP BY case_name, trial
+FROM {OUTSIDE_TRIALS} AND {HALF_DONE} GROUP BY case_name, trial
 """
 
 
@@ -50,7 +53,7 @@ def load_run(database: Database, run_id: str) -> Run:
     kind, suite, verdict, cause, message, notes, started_at, seconds = database.row(_RUN, (run_id,))
     trials, others = finished_trials(database, run_id), "1"
     if verdict is None:
-        trials, others = trials + _half_done_trials(database, run_id), f"NOT ({_HALF_DONE})"
+        trials, others = trials + _half_done_trials(database, run_id), f"NOT ({HALF_DONE})"
         trials.sort(key=attrgetter("number"))
     running = verdict is None and locks.is_held(database.directory, run_id)
     unfinished = "This run is still running." if running else "This run did not finish; here is what it stored."

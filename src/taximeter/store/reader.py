@@ -46,9 +46,13 @@ class Store:
         with self.database.reading():
             return self._resolve(ref)
 
-    def names_a_run(self, ref: str) -> bool:
+    def ids(self) -> list[str]:
+        """Newest first."""
         with self.database.reading():
-            return bool(self._matches(ref))
+            return self._ids()
+
+    def names_a_run(self, ref: str) -> bool:
+        return bool(_matches(ref, self.ids()))
 
     def fingerprints(self, run_id: str) -> dict[str, str]:
         with self.database.reading():
@@ -57,20 +61,17 @@ class Store:
     def is_running(self, run_id: str) -> bool:
         return locks.is_held(self.database.directory, run_id)
 
-    def _matches(self, ref: str | None) -> list[str]:
-        ids: list[str] = [run_id for (run_id,) in self.database.rows(f"SELECT id FROM runs {NEWEST_FIRST}")]
-        if ref is None or ref == "last":
-            return ids[:1]
-        return [ref] if ref in ids else [run_id for run_id in ids if ref and run_id.startswith(ref.lower())]
+    def _ids(self) -> list[str]:
+        return [run_id for (run_id,) in self.database.rows(f"SELECT id FROM runs {NEWEST_FIRST}")]
 
     def _resolve(self, ref: str | None) -> str:
-        found = self._matches(ref)
+        ids = self._ids()
+        found = _matches(ref, ids)
         if len(found) == 1:
             return found[0]
         if found:
             named = ", ".join(found[:_MOST_NAMED]) + (", ..." if len(found) > _MOST_NAMED else "")
             raise UsageError(f"{ref!r} begins the ids of {len(found)} runs: {named}")
-        ids = [run_id for (run_id,) in self.database.rows("SELECT id FROM runs")]
         if ref is None or not ids:
             raise UsageError(f"no runs are stored in {self.database.directory}")
         raise UsageError(f"no stored run {ref!r}{did_you_mean(ref, [*ids, 'last']) or '; `taximeter runs` lists them'}")
@@ -90,3 +91,9 @@ class Store:
             failures=failures,
             cost=read_cost(*cost),
         )
+
+
+def _matches(ref: str | None, ids: list[str]) -> list[str]:
+    if ref is None or ref == "last":
+        return ids[:1]
+    return [ref] if ref in ids else [run_id for run_id in ids if ref and run_id.startswith(ref.lower())]

@@ -7,6 +7,7 @@ from taximeter.errors import UsageError
 from taximeter.records import Call, CaseResult, Place, Receipt, Run, Trial
 from taximeter.store import locks, textless
 from taximeter.store.database import Database, to_json
+from taximeter.store.loading import read_fingerprints
 from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, run_totals, seconds_so_far
 from taximeter.store.trial_writer import TrialWriter
 
@@ -46,7 +47,9 @@ class RunWriter:
         if stored := self.database.row("SELECT verdict, seconds FROM runs WHERE id = ?", (run.id,)):
             seconds = stored[1] if stored[0] else seconds_so_far(self.database, run.id)
             self.database.execute(_REOPEN, (time.time(), seconds, self._keep_text, run.id))
-            self._set_aside_changed_cases(fingerprints)
+            unchanged = read_fingerprints(self.database, run.id).items() & fingerprints.items()
+            self._keep_only_cases({name for name, _ in unchanged})
+            self.database.execute("DELETE FROM cases WHERE run_id = ?", (run.id,))
         else:
             suite = run.suite if self._keep_text else textless.run_without_text(run).suite
             self.database.execute(
@@ -85,6 +88,8 @@ class RunWriter:
             move = "UPDATE cases SET position = ? WHERE run_id = ? AND name = ?"
             self.database.execute(move, (position, run.id, case.name))
             self._level_trials(case, keep_unlisted=run.stop is not None)
+        if run.stop is None:
+            self._keep_only_cases({case.name for case in run.cases})
         self._trials.add_other_calls(run.other_calls)
         stop = (run.stop.cause, run.stop.message) if run.stop else (None, None)
         outcome = (run.verdict, *stop, to_json(run.notes), run.started_at, run.seconds)
@@ -117,10 +122,10 @@ class RunWriter:
         for number in () if keep_unlisted else stored:
             self._trials.set_aside(Place(case.name, number))
 
-    def _set_aside_changed_cases(self, fingerprints: Mapping[str, str]) -> None:
-        stored = self.database.rows("SELECT name, fingerprint FROM cases WHERE run_id = ?", (self._run_id,))
-        unchanged = {name for name, fingerprint in stored if fingerprint and fingerprints.get(name) == fingerprint}
+    def _keep_only_cases(self, names: set[str]) -> None:
         for name, trial in self.database.rows(_PLACES, (self._run_id, self._run_id)):
-            if trial is not None and name not in unchanged:
+            if trial is not None and name not in names:
                 self._trials.set_aside(Place(name, trial))
-        self.database.execute("DELETE FROM cases WHERE run_id = ?", (self._run_id,))
+        for (name,) in self.database.rows("SELECT name FROM cases WHERE run_id = ?", (self._run_id,)):
+            if name not in names:
+                self.database.execute("DELETE FROM cases WHERE run_id = ? AND name = ?", (self._run_id, name))

@@ -7,6 +7,8 @@ from taximeter.records import Call, Complaint, Run, ToolCall, ToolSpec, Trace, T
 
 NOT_KEPT = "[text not kept]"
 
+_MAY_ECHO = ("provider", "usage")
+
 
 def call_without_text(call: Call) -> Call:
     return replace(
@@ -31,7 +33,7 @@ def trial_without_text(trial: Trial) -> Trial:
     return replace(
         trial,
         turns=tuple(TurnLog(NOT_KEPT, None if turn.reply is None else NOT_KEPT) for turn in trial.turns),
-        complaints=tuple(Complaint(NOT_KEPT, complaint.call_id, complaint.turn) for complaint in trial.complaints),
+        complaints=tuple(Complaint(NOT_KEPT, **getattr(complaint, "__dict__", {})) for complaint in trial.complaints),
         traceback=None,
         trace=trace_without_text(trial.trace),
     )
@@ -42,7 +44,7 @@ def run_without_text(run: Run) -> Run:
     return replace(
         run,
         suite=run.suite.strip().partition(" ")[0] if run.kind in ("trace", "chat") else run.suite,
-        stop=run.stop and replace(run.stop, message=NOT_KEPT),
+        stop=replace(run.stop, message=NOT_KEPT) if run.stop and run.stop.cause in _MAY_ECHO else run.stop,
         other_calls=trace_without_text(run.other_calls),
     )
 

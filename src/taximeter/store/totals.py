@@ -16,6 +16,11 @@ count(*) FILTER (WHERE NOT rejected),
 count(*) FILTER (WHERE NOT rejected AND (cost IS NULL OR NOT complete))
 """
 OUTSIDE_TRIALS = "calls INDEXED BY calls_outside_trials WHERE in_trial = 0 AND run_id = ?"
+HALF_DONE = """
+trial IS NOT NULL AND NOT EXISTS (
+    SELECT 1 FROM trials WHERE (run_id, case_name, trial) = (calls.run_id, calls.case_name, calls.trial)
+)
+"""
 
 _OF_TRIALS = """
 SELECT count(*) FILTER (WHERE verdict = 'pass'), count(*) FILTER (WHERE verdict = 'fail'),
@@ -26,9 +31,7 @@ _OF_CASES = f"""
 SELECT count(*), count(*) FILTER (WHERE coalesce(verdict = 'pass', (
     SELECT min(verdict = 'pass') FROM trials WHERE run_id = cases.run_id AND case_name = name
 ) AND name NOT IN (
-    SELECT case_name FROM {OUTSIDE_TRIALS} AND trial IS NOT NULL AND NOT EXISTS (
-        SELECT 1 FROM trials WHERE (run_id, case_name, trial) = (calls.run_id, calls.case_name, calls.trial)
-    )
+    SELECT case_name FROM {OUTSIDE_TRIALS} AND {HALF_DONE}
 )))
 FROM cases WHERE run_id = ?
 """

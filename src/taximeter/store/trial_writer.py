@@ -62,7 +62,7 @@ class TrialWriter:
         own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"
         self._database.execute(own, (trial.case, trial.number, keys))
         turns = to_json([{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns])
-        complaints = to_json([{"text": each, "call_id": each.call_id, "turn": each.turn} for each in trial.complaints])
+        complaints = to_json([_complaint(each) for each in trial.complaints])
         outcome = (trial.verdict, trial.started_at, trial.seconds, *cost_values(Cost.of(calls)))
         self._database.execute(
             "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -143,3 +143,8 @@ class TrialWriter:
         cost = summed_calls(*self._database.row(f"SELECT {SUM_OF_CALLS} FROM calls WHERE {_LISTED}", keys))
         update = f"UPDATE trials SET ({COST_COLUMNS}) = (?, ?, ?, ?) WHERE {_AT}"
         self._database.execute(update, (*cost_values(cost), *self._at(place)))
+
+
+def _complaint(text: str) -> dict[str, object]:
+    """Any edit of a `Complaint`, redaction included, leaves a plain string."""
+    return {"text": text, "call_id": getattr(text, "call_id", None), "turn": getattr(text, "turn", None)}

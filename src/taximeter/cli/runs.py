@@ -1,0 +1,25 @@
+"""`taximeter runs`."""
+
+from typing import Annotated
+
+import typer
+
+
+def command(
+    limit: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many runs to list.")] = 20,
+    json: Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is stdout.")] = None,
+) -> None:
+    """List the stored runs, newest first."""
+    from taximeter.report.files import STDOUT
+    from taximeter.report.tables import print_lines, runs_table, write_runs_json
+    from taximeter.store.reader import Store
+
+    store = Store.open()
+    found = store.runs(limit + 1)
+    runs = found[:limit]
+    running = {run.id for run in runs if run.verdict is None and store.is_running(run.id)}
+    if json is not None:
+        write_runs_json(runs, running, json)
+    if json != STDOUT:
+        more = ["... and older runs (-n lists more)"] if len(found) > limit else []
+        print_lines(runs_table(runs, running) + more if runs else ["no runs are stored"])

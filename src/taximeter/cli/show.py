@@ -1,0 +1,80 @@
+"""`taximeter show`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from taximeter.records import Run
+    from taximeter.store.reader import Store
+
+
+def command(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id, or the start of one. Default: the last run.")
+    ] = None,
+    case: Annotated[
+        str | None, typer.Argument(metavar="[CASE]", help="A case's name, or a part of it, to show in full.")
+    ] = None,
+    verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Show every call of every case.")] = False,
+    json: Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is stdout.")] = None,
+    junit: Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[str | None, typer.Option("--markdown", metavar="FILE", help="Write Markdown.")] = None,
+    html: Annotated[str | None, typer.Option("--html", metavar="FILE", help="Write one HTML page.")] = None,
+) -> None:
+    """Print a stored run, or one case of it.
+
+    A single argument that names no run is a case of the last run. Files always hold the whole run.
+    """
+    from taximeter.errors import UsageError
+    from taximeter.report.files import STDOUT, check_writable
+    from taximeter.report.terminal import print_run
+    from taximeter.store.reader import Store
+
+    asked = {"json": json, "junit": junit, "markdown": markdown, "html": html}
+    files = {form: path for form, path in asked.items() if path is not None}
+    if len(set(files.values())) < len(files):
+        raise UsageError("two reports cannot go to the same place")
+    for path in files.values():
+        check_writable(path)
+    store = Store.open()
+    loaded, case = _find(store, run, case)
+    if STDOUT not in files.values():
+        print_run(loaded, verbose=verbose, case=case)
+    for form, path in files.items():
+        _write(form, loaded, path, store)
+
+
+def _find(store: "Store", ref: str | None, case: str | None) -> "tuple[Run, str | None]":
+    from taximeter.errors import UsageError, did_you_mean
+
+    if ref is None or case is not None:
+        return store.load(ref), case
+    # A case called "add" or "1" is not hidden by a run whose id happens to begin so.
+    if store.names_a_run(ref) and ref not in store.fingerprints(store.resolve(None)):
+        return store.load(ref), None
+    last = store.load()
+    names = [result.name for result in last.cases]
+    if not any(ref.casefold() in name.casefold() for name in names):
+        hint = did_you_mean(ref, [*names, *store.ids()]) or "; `taximeter runs` lists the runs"
+        raise UsageError(f"{ref!r} is neither a stored run nor a case of the last run{hint}")
+    return last, ref
+
+
+def _write(form: str, run: "Run", path: str, store: "Store") -> None:
+    if form == "json":
+        from taximeter.report.json_report import write_json
+
+        write_json(run, path)
+    elif form == "junit":
+        from taximeter.report.junit import write_junit
+
+        write_junit(run, path)
+    elif form == "markdown":
+        from taximeter.report.markdown import write_markdown
+
+        write_markdown(run, path)
+    else:
+        from taximeter.report.html.page import write_html
+
+        write_html(run, path, history=store.runs(suite=run.suite))

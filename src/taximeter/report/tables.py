@@ -1,0 +1,106 @@
+"""The lists that `runs` and `cost` print, as text and as JSON."""
+
+import sys
+import time
+from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from unicodedata import combining, east_asian_width
+
+from taximeter.records import Cost, RunSummary, decimal_text
+from taximeter.report.files import open_report
+from taximeter.report.json_report import FORMAT, encode
+from taximeter.report.text import counted, encodable, one_line
+
+_MICRO_DOLLARS = 6
+_WIDEST_NAME = 80
+
+
+def runs_table(runs: Sequence[RunSummary], running: Collection[str]) -> list[str]:
+    rows = [("run", "started", "kind", "result", "cases", "cost", "spent", "suite")]
+    for run in runs:
+        is_session = run.kind in ("chat", "trace")
+        result = (run.verdict or "").upper() or ("running" if run.id in running else "killed")
+        rows.append(
+            (
+                run.id,
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)),
+                run.kind,
+                "done" if is_session and run.verdict == "pass" else result,
+                "-" if is_session else f"{run.cases_passed}/{run.cases}",
+                str(run.cost),
+                str(Cost(run.cost.spent, unknown=run.cost.unknown)),
+                run.suite,
+            )
+        )
+    if all(run.cost.spent == run.cost.dollars for run in runs):
+        return _aligned([row[:6] + row[7:] for row in rows], numeric={4, 5})
+    return _aligned(rows, numeric={4, 5, 6})
+
+
+def cost_table(grouping: str, costs: Mapping[str | None, Cost]) -> list[str]:
+    """No amount is rounded, so the lines add up to the total."""
+    total = sum(costs.values(), Cost())
+    amounts = [amount for cost in costs.values() for amount in (cost.dollars, cost.spent)]
+    places = max([_MICRO_DOLLARS, *(len(decimal_text(amount).partition(".")[2]) for amount in amounts)])
+
+    def dollars(amount: Decimal, *, complete: bool = True) -> str:
+        return f"{'' if complete else 'at least '}${amount:.{places}f}"
+
+    def row(name: str, cost: Cost) -> tuple[str, ...]:
+        cells = (name, f"{cost.calls:,}", dollars(cost.dollars, complete=cost.complete))
+        return (*cells, dollars(cost.spent, complete=cost.complete), dollars(cost.dollars - cost.spent))
+
+    rows = [
+        (grouping, "calls", "cost", "spent", "replayed"),
+        *(row(name or f"(no {grouping})", cost) for name, cost in costs.items()),
+        row("total", total),
+    ]
+    lines = _aligned([cells[:3] for cells in rows] if total.spent == total.dollars else rows, numeric={1, 2, 3, 4})
+    lines.insert(-1, "-" * len(lines[-1]))
+    if not total.complete:
+        lines.append(f"{counted(total.unknown, 'call')} unpriced, cut or lost, so the true cost may be higher")
+    return lines
+
+
+def print_lines(lines: Sequence[str]) -> None:
+    """Never wrapped, so that a row stays one line."""
+    print(encodable("\n".join(lines), sys.stdout.encoding))
+
+
+def write_runs_json(runs: Sequence[RunSummary], running: Collection[str], path: str | Path) -> None:
+    keys = ("id", "kind", "suite", "verdict", "started_at", "cases", "cases_passed", "passes", "failures")
+    rows = [
+        {key: getattr(run, key) for key in keys} | {"running": run.id in running} | _cost_keys(run.cost) for run in runs
+    ]
+    _write({"runs": rows}, path)
+
+
+def write_cost_json(grouping: str, costs: Mapping[str | None, Cost], path: str | Path) -> None:
+    rows = [{"name": name} | _cost_keys(cost) for name, cost in costs.items()]
+    _write({"by": grouping, **_cost_keys(sum(costs.values(), Cost())), "rows": rows}, path)
+
+
+def _cost_keys(cost: Cost) -> dict[str, object]:
+    return {"cost": cost.dollars, "cost_complete": cost.complete, "spent": cost.spent, "calls": cost.calls}
+
+
+def _write(members: dict[str, object], path: str | Path) -> None:
+    with open_report(path) as file:
+        file.write(encode({"format": FORMAT, **members}) + "\n")
+
+
+def _aligned(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]:
+    shown = [[one_line(cell, _WIDEST_NAME) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*shown, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - _width(cell))
+        return padding + cell if column in numeric else cell + padding
+
+    return ["  ".join(padded(column, cell) for column, cell in enumerate(row)).rstrip() for row in shown]
+
+
+def _width(text: str) -> int:
+    """In terminal cells."""
+    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
