@@ -16,6 +16,8 @@ from taximeter.report.otel import OtelSink, export_run
 
 pytestmark = pytest.mark.phoenix
 
+# Phoenix leaves these open, but cannot start with the newest SDK or with an old instrumentation package.
+REQUIREMENTS = ["arize-phoenix==20.26.1", "opentelemetry-sdk<1.45", "opentelemetry-instrumentation>=0.60b0"]
 TOTALS = "{ projects { edges { node { name tokenCountPrompt tokenCountCompletion } } } }"
 
 
@@ -36,7 +38,7 @@ def eventually(probe, seconds):
 
 @pytest.fixture
 def phoenix(tmp_path):
-    programs = python_environment("phoenix", ["arize-phoenix==20.26.1"], with_taximeter=False)
+    programs = python_environment("phoenix", REQUIREMENTS, with_taximeter=False)
     port = free_port()
     environment = {
         "PATH": os.environ["PATH"],
