@@ -1,0 +1,1 @@
+"""Reads suites and cases from files and from Python values."""
