@@ -11,6 +11,7 @@ from taximeter.records import (
     Complaint,
     Cost,
     Message,
+    Place,
     Run,
     RunSummary,
     ToolCall,
@@ -19,6 +20,7 @@ from taximeter.records import (
     Trial,
     TurnLog,
 )
+from taximeter.store.writer import StoreSink
 
 NOON = 1_790_000_000.0
 RATES = {"input": Decimal(1), "output": Decimal(5), "cache_read": Decimal("0.1")}
@@ -189,3 +191,22 @@ def large_run(cases, trials):
         return CaseResult(name=name, verdict="fail" if broken else "pass", trials=made)
 
     return Run(suite="large.yaml", verdict="fail", cases=tuple(map(case, range(cases))), started_at=NOON)
+
+
+def store(run, keep_text=True):
+    """Tells the store about a run as the runner would."""
+
+    def refuse(warning):
+        raise AssertionError(warning)
+
+    sink = StoreSink(keep_text=keep_text, warn=refuse)
+    sink.run_started(replace(run, cases=(), other_calls=Trace()), {case.name: "" for case in run.cases})
+    for each in run.other_calls:
+        sink.call_finished(None, each, None)
+    for case in run.cases:
+        for made in case.trials:
+            for each in made.trace:
+                sink.call_finished(Place(case.name, made.number), each, None)
+            sink.trial_finished(made)
+        sink.case_finished(case)
+    sink.run_finished(run)

@@ -85,7 +85,7 @@ function caseRow(item) {
     ),
     trialMarks(item, { most: MARKS_IN_A_ROW }),
     passRate(item),
-    h("div.cost", item.cost, costChange(item)),
+    h("div.cost", item.trials.length && item.cost, costChange(item)),
   );
 }
 

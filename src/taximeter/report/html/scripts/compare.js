@@ -17,11 +17,13 @@ function comparison(item, trial, versus) {
   };
   const positions = [...Array(Math.max(ours.length, theirs.length)).keys()];
   const folded = parting > 2 * SHARED_EVENTS_SHOWN ? parting - SHARED_EVENTS_SHOWN : 0;
+  const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => call.wordless);
   const setup = setupDifferences(ours, theirs, parting);
   return h(
     "section.comparison",
     { "aria-label": "Comparison" },
-    parting < 0 && h("p.notice", "These trials took the same steps and got the same results."),
+    parting < 0 && !wordless && h("p.notice", "These trials took the same steps and got the same results."),
+    wordless && h("p.notice", "No text was kept, so only the agents and the names of their tools are compared."),
     setup.length && h("p.notice", `Sent differently: ${setup.join(", ")}.`),
     h("div.versus.sides", sideHeading(item, trial, (chosen) => [chosen, versus]), sideHeading(item, versus, (chosen) => [trial, chosen])),
     folded && fold(`${count(folded, "earlier step")}, the same in both`, () => positions.slice(0, folded).map(row)),

@@ -4,7 +4,9 @@ function contextCard(trial) {
   const points = contextPoints(callsOf(trial));
   if (!points.length) return null;
   const slots = points.length;
-  const tokensTop = axisTop(largest(points, (point) => point.input + point.dropped));
+  // In a long chat the savings would flatten what was really sent, so they may run off the top.
+  const mostSent = largest(points, (point) => point.input);
+  const tokensTop = axisTop(Math.min(largest(points, (point) => point.input + point.dropped), 2 * mostSent));
   const costTop = axisTop(points.at(-1).running);
   const series = (classes, span) => bars(points, tokensTop, classes, span);
   const agents = [...new Set(points.map(({ call }) => call.agent))];
@@ -15,19 +17,19 @@ function contextCard(trial) {
     { "aria-label": "Context and cost by call; the arrow keys pick a call and Enter goes to it" },
     h("h3", "Tokens sent"),
     plot(
-      { label: "Input tokens of each call", slots, top: tokensTop, tick: SHORT.format },
+      { label: "Input tokens of each call", top: tokensTop, tick: (tokens) => SHORT.format(Math.round(tokens)) },
       series("dropped", (point) => [point.input, point.input + point.dropped]),
       series("cached", (point) => [0, point.cached]),
       agents.map(agentBars),
     ),
     legend([
       ...agents.map((agent) => [agentClass(agent), agent]),
-      points.some((point) => point.cached) && ["cached", "read from the cache"],
+      points.some((point) => point.cached) && ["cached", "from the cache"],
       points.some((point) => point.dropped) && ["dropped", "saved by compaction"],
     ]),
     h("h3", "Running cost"),
     plot(
-      { label: "Cost so far after each call", slots, top: costTop, tick: roughDollars, classes: "low" },
+      { label: "Cost so far after each call", top: costTop, tick: roughDollars, classes: "low" },
       line(points.map((point) => point.running), costTop, "running"),
     ),
   );
@@ -71,7 +73,7 @@ function describePoint(points, index) {
   const { call, cached } = points[index];
   const tokens = call.input === undefined ? "tokens not reported" : `${whole(call.input)} in`;
   const soFar = priceOf(points.slice(0, index + 1).map((point) => point.call));
-  return dotted(`Step ${call.index + 1}`, call.agent, cached ? `${tokens} (${whole(cached)} cached)` : tokens, call.price, `${soFar} so far`);
+  return dotted(`Step ${call.index + 1}`, call.agent, cached ? `${tokens} (${whole(cached)} cached)` : tokens, `${soFar} so far`);
 }
 
 function contextNotes(points) {

@@ -1,12 +1,14 @@
 // A trial as a conversation: prompts, each model call with its tools, and subagents inside the tool that ran them.
 
 const STEP_ROLES = { compactor: "summarises the history", judge: "grades the reply" };
+const LONG_CONVERSATION = 40;
 const ORDINARY_STOPS = ["", "end_turn", "tool_use"];
 
 function conversation(trial) {
   const turns = turnsOf(trial);
   const empty = !trial.turns.length && !trial.calls.length && h("p.quiet", "No model call was metered.");
-  return h("section.conversation", { "aria-label": "Conversation" }, empty, turns.map((turn) => turnView(turn, trial)));
+  const length = trial.calls.length > LONG_CONVERSATION ? "long" : "";
+  return h(`section.conversation.${length}`, { "aria-label": "Conversation" }, empty, turns.map((turn) => turnView(turn, trial)));
 }
 
 function turnView(turn, trial) {
@@ -49,7 +51,7 @@ function stepView(call, calls) {
     words,
     call.error && textBlock(call.error, "p.call-error"),
     call.complaints.map((complaint) => complaintView(complaint)),
-    call.tools.map((tool, index) => toolView(tool, callsUnder(call, index), calls)),
+    call.tools.map((tool, index) => h("div.tool", toolView(tool, call), subagentView(callsUnder(call, index), calls))),
     subagentView(callsUnder(call, undefined), calls),
   );
 }
@@ -77,12 +79,13 @@ function stepTags(call) {
   ];
 }
 
-function toolView(tool, subagentCalls, calls) {
+function toolView(tool, call) {
+  const name = [h("code.tool-name", tool.name), tool.failed && tag("error", "fail")];
+  if (call.wordless && tool.result === null && tool.arguments === "{}") return h("p.tool-call.bare", name);
   const outcome = tool.result === null ? "no result was sent" : oneLine(tool.result);
   const summary = [
-    h("code.tool-name", tool.name),
-    h("code.arguments", oneLine(tool.arguments.replace(/^\{(.*)\}$/s, "$1"))),
-    tool.failed && tag("error", "fail"),
+    name,
+    h("code", argumentsInBrief(tool.arguments)),
     outcome && h("span.result.quiet", `→ ${outcome}`),
   ];
   const details = () => [
@@ -90,7 +93,14 @@ function toolView(tool, subagentCalls, calls) {
     codeBlock(indented(tool.arguments) || "No text"),
     tool.result !== null && [h("span.label", "Result"), codeBlock(indented(tool.result) || "No text")],
   ];
-  return h("div.tool", fold(summary, details), subagentView(subagentCalls, calls));
+  return fold(summary, details, "tool-call");
+}
+
+/** `{"city": "Paris"}` as `city: "Paris"`. */
+function argumentsInBrief(text) {
+  if (!text.startsWith("{") || parsedJson(text) === undefined) return oneLine(text);
+  const unquoteKey = (string, colon) => (colon && /^"\w+":$/.test(string) ? string.replaceAll('"', "") : string);
+  return oneLine(text.slice(1, -1)).replace(/"(?:[^"\\]|\\.)*"(:)?/g, unquoteKey);
 }
 
 function subagentView(children, calls) {
@@ -100,7 +110,7 @@ function subagentView(children, calls) {
   return h(
     `details.fold.subagent.${agentClass(children[0].agent)}`,
     { open: "" },
-    h("summary", h("span.quiet", dotted(`Inside: ${count(billed, "call")}`, priceOf(all)))),
+    h("summary", h("span.quiet", dotted(`${count(billed, "call")} inside`, priceOf(all)))),
     h("div.nested", children.map((call) => [askedOf(call, null), stepView(call, calls)])),
   );
 }

@@ -19,6 +19,7 @@ const CASES = (() => {
     item.key = seen.get(item.name) > 1 ? `${item.name} (${seen.get(item.name)})` : item.name;
     item.rate = item.interval && item.passes / (item.passes + item.failures);
     item.change = item.before && item.interval ? item.rate - item.before.passes / item.before.trials : 0;
+    item.flaky &&= !(item.verdict === "fail" && item.change < 0); // the gate found a regression, which is not chance
   }
   const rank = (item) => {
     if (item.verdict === "fail") return item.knownFailing ? 2 : 0;
@@ -32,6 +33,7 @@ function callsOf(trial) {
     const call = { turn: 1, start: 0, seconds: 0, dollars: 0, ...packed, index };
     for (const field of POOLED_FIELDS) call[field] = pooled(packed[field]);
     call.tools = (packed.tools ?? []).map(unpackTool);
+    call.wordless = !packed.sent && !packed.text; // stored without its text, or recorded by hand
     call.asked = (packed.asked ?? []).map(unpackMessage);
     return call;
   });

@@ -21,7 +21,7 @@ function trialEvent(kind, actor, text, { call, sameness = text } = {}) {
 /** Words that come with a tool call, and attempts that the provider rejected, are noise and not a difference. */
 function callEvents(call) {
   if (call.rejected && !call.complaints.length) return [];
-  const asks = call.tools.map((tool) => `${tool.name} ${tool.arguments}`).join("\n");
+  const asks = call.tools.map((tool) => (tool.arguments === "{}" ? tool.name : `${tool.name} ${tool.arguments}`)).join("\n");
   const sameness = call.tools.map((tool) => [tool.name, canonical(tool.arguments)]);
   const decision = call.tools.length
     ? trialEvent("tools", call.agent, asks, { call, sameness })
@@ -75,7 +75,7 @@ function setupDifferences(ours, theirs, upTo) {
 
 /** `text` in three parts: the whole words that it shares with `other` at each end, and what lies between. */
 function splitAtDifference(text, other) {
-  const [ours, theirs] = [text, other].map((whole) => whole.split(/\b/));
+  const [ours, theirs] = [text, other].map((each) => each.match(/[\p{L}\p{N}]+|./gsu) ?? []);
   const shorter = Math.min(ours.length, theirs.length);
   let [head, tail] = [0, 0];
   while (head < shorter && ours[head] === theirs[head]) head += 1;

@@ -63,7 +63,7 @@ function indented(text) {
   if (!/^\s*[{[]/.test(text) || text.length > 200_000 || parsedJson(text) === undefined) return text;
   let depth = 0;
   const newLine = () => `\n${"  ".repeat(Math.min(depth, 20))}`;
-  return text.replace(/"(?:[^"\\]+|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
     if (token === "{" || token === "[") depth += 1;
     if (token === "}" || token === "]") depth -= 1;
     if (token === "{" || token === "[" || token === ",") return token + newLine();

@@ -7,16 +7,16 @@ function historyCard() {
   const top = axisTop(largest(runs, (run) => run.dollars));
   const shown = runs.findIndex((run) => run.id === RUN.id);
   const figure = h(
-    "figure.chart",
+    "figure.chart.filling",
     { "aria-label": "Recent runs; the arrow keys pick one" },
     h("h3", "Trials passed"),
     plot(
-      { label: "Pass rate of each run", slots: runs.length, top: 1, tick: percent, classes: "low" },
+      { label: "Pass rate of each run", top: 1, tick: percent },
       line(rates, 1, "rate", (index) => runs[index].verdict ?? "error"),
     ),
     h("h3", "Cost"),
     plot(
-      { label: "Cost of each run", slots: runs.length, top, tick: roughDollars, classes: "low" },
+      { label: "Cost of each run", top, tick: roughDollars },
       bars(runs, top, "past", (run, index) => (index === shown ? null : [0, run.dollars])),
       bars(runs, top, "fresh", (run, index) => (index === shown ? [0, run.dollars] : null)),
     ),

@@ -31,7 +31,7 @@ function moveTrial(by) {
 }
 
 function toggleTools() {
-  const tools = [...document.querySelectorAll(".tool > .fold:first-child")];
+  const tools = [...document.querySelectorAll("details.tool-call")];
   const open = tools.some((tool) => !tool.open);
   for (const tool of tools) tool.open = open;
 }

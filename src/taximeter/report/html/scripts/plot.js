@@ -1,5 +1,9 @@
-// The frame that the charts share. Each item takes one unit across and values run from 0 to 100 up;
-// the drawing is stretched to fit, and the labels are HTML so that they are not.
+// The frame that the charts share. The drawing is stretched to fit, and the labels are HTML so that they are not.
+
+const PLOT = { width: 400, height: 100 };
+
+const across = (position, slots) => ((position / slots) * PLOT.width).toFixed(2);
+const up = (value, top) => ((1 - Math.min(value / top, 1)) * PLOT.height).toFixed(2);
 
 /** The next round number, so that the top and the middle of an axis are easy to read. */
 function axisTop(most) {
@@ -8,8 +12,8 @@ function axisTop(most) {
   return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= most) * unit;
 }
 
-function plot({ label, slots, top, tick, classes = "" }, ...shapes) {
-  const drawing = svg("svg", { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none" }, shapes);
+function plot({ label, top, tick, classes = "" }, ...shapes) {
+  const drawing = svg("svg", { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, preserveAspectRatio: "none" }, shapes);
   const ticks = h("div.ticks", [top, top / 2, 0].map((value) => h("span", tick(value))));
   return h(`div.plot.${classes}`, { role: "img", "aria-label": label }, ticks, h("div.canvas", drawing));
 }
@@ -20,15 +24,16 @@ function bars(items, top, classes, span) {
   const outline = items.map((item, index) => {
     const [from, to] = span(item, index) ?? [0, 0];
     if (to <= from) return "";
-    return `M${index + gap} ${100 - (from / top) * 100}V${100 - (to / top) * 100}H${index + 1 - gap}v${((to - from) / top) * 100}z`;
+    const [left, right] = [index + gap, index + 1 - gap].map((position) => across(position, items.length));
+    return `M${left} ${up(from, top)}V${up(to, top)}H${right}V${up(from, top)}z`;
   });
   return svg("path", { class: classes, d: outline.join("") });
 }
 
 /** A line through the values, with a dot on each while there are few. A null is skipped. */
 function line(values, top, classes, dotClass = () => "") {
-  const points = values.map((value, index) => value !== null && `${index + 0.5} ${100 - (value / top) * 100}`);
-  const dot = (point, index) => point && svg("path", { class: `dot ${dotClass(index)}`, d: `M${point}h0.0001` });
+  const points = values.map((value, index) => value !== null && `${across(index + 0.5, values.length)} ${up(value, top)}`);
+  const dot = (point, index) => point && svg("path", { class: `dot ${dotClass(index)}`, d: `M${point}h0.01` });
   const path = points.some(Boolean) && svg("path", { class: "line", d: `M${points.filter(Boolean).join("L")}` });
   return svg("g", { class: classes }, path, values.length <= 40 && points.map(dot));
 }

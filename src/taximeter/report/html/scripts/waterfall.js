@@ -8,7 +8,7 @@ function waterfallCard(trial) {
   const waited = spans.some((span) => span.wait > 0);
   return card(
     ["Timeline", h("span.quiet", duration(total), turns.length > 1 && ", without pauses between turns")],
-    h("ol.waterfall", spans.map((span) => waterfallRow(span, total))),
+    h("ol.waterfall", { tabindex: 0, "aria-label": "Calls in time" }, spans.map((span) => waterfallRow(span, total))),
     waited && legend([["model", "model call"], ["wait", "tools, until the agent’s next call"]]),
   );
 }

@@ -1,0 +1,63 @@
+"""How large the viewer's page is, and how long it takes to write and to open: python benchmarks/viewer.py"""
+
+import base64
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "viewer"))
+
+from chromium import chromium
+from runs import call, chat_run, large_run, session
+
+from taximeter.records import Attachment, Message
+from taximeter.report.html.page import write_html
+
+REPEATS = 5
+PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+def resent_image():
+    image = Attachment("image/png", base64.b64encode(random.Random(0).randbytes(3_000_000)).decode())
+    asked = Message("user", "What is this?", attachments=(image,))
+    return session([call(messages=(asked, Message("user", f"Look again, {n}.")), text="Noise.") for n in range(200)])
+
+
+RUNS = {
+    "200 cases of 10 trials": lambda: large_run(200, 10),
+    "2,000 cases of 1 trial": lambda: large_run(2000, 1),
+    "chat of 250 turns": lambda: chat_run(250),
+    "chat of 500 turns": lambda: chat_run(500),
+    "200 calls resending a 3 MB image": resent_image,
+}
+
+
+def seconds_to_open(browser, path):
+    """From navigation in a new tab to the first frame with the run on it."""
+    with browser.new_page() as page:
+        started = time.perf_counter()
+        page.goto(path.as_uri())
+        page.evaluate(PAINTED)
+        seconds = time.perf_counter() - started
+        assert page.locator("h1").is_visible()
+    return seconds
+
+
+def main():
+    print("| Run | Page | Write | Open |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        path = Path(folder, "run.html")
+        for name, build in RUNS.items():
+            run = build()
+            started = time.perf_counter()
+            write_html(run, path)
+            writing = time.perf_counter() - started
+            opening = median(seconds_to_open(browser, path) for _ in range(REPEATS))
+            print(f"| {name} | {path.stat().st_size / 1e6:.2f} MB | {writing:.1f} s | {opening:.2f} s |")
+
+
+if __name__ == "__main__":
+    main()
