@@ -7,6 +7,7 @@ from typing import Any
 
 from taximeter.evals.diagnosis.routes import as_json, clipped
 from taximeter.records import Call, ToolSpec
+from taximeter.redaction import redact_deep
 
 _MOST_PER_AGENT = 4
 _MOST_DIFF_LINES = 24
@@ -41,7 +42,7 @@ def setups_of(traces: Iterable[Sequence[Call]]) -> tuple[Setup, ...]:
             setup, so_far = _setup_of(call), found.setdefault(call.agent, [])
             if setup not in so_far and len(so_far) < _MOST_PER_AGENT:
                 so_far.append(setup)
-    return tuple(setup for setups in found.values() for setup in setups)
+    return tuple(redact_deep(setup) for setups in found.values() for setup in setups)
 
 
 def setup_changes(before: Sequence[Setup], now: Sequence[Setup]) -> list[str]:

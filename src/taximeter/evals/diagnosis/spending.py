@@ -49,10 +49,10 @@ class Spending:
         return sum(self.costs, Decimal(0)) / len(self.costs) if self.costs else None
 
 
-def causes_of_rise(before: Spending, now: Spending) -> list[str]:
-    """Largest first. Each cause is applied in turn at the old rates; what is left over is due to the rates."""
+def explain_rise(before: Spending, now: Spending) -> tuple[str, ...]:
+    """The main causes, largest first. Each is applied in turn at the old rates; the rest is due to the rates."""
     if before.mean is None or now.mean is None or now.mean <= before.mean:
-        return []
+        return ()
     old, new = _Shape.of(before.usage), _Shape.of(now.usage)
     rates = _filled(before.rates)
     scale = float(before.mean) / old.price(rates) if old.price(rates) else 0.0
@@ -69,7 +69,8 @@ def causes_of_rise(before: Spending, now: Spending) -> list[str]:
     rest = float(now.mean - before.mean) - sum(rises.values())
     rises[_rates_cause(before, now) if old.calls else next(iter(causes))] = rest
     total = sum(rise for rise in rises.values() if rise > 0)
-    return [cause for cause in sorted(rises, key=lambda c: -rises[c]) if rises[cause] >= _LEAST_SHARE * total]
+    main = [cause for cause in sorted(rises, key=lambda c: -rises[c]) if rises[cause] >= _LEAST_SHARE * total]
+    return (f"the cost rose through {', '.join(main)}",)
 
 
 @dataclass(frozen=True, slots=True)

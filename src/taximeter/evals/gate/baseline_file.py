@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from taximeter.evals.diagnosis.behaviour import Behaviour
 from taximeter.evals.diagnosis.routes import Route, as_json
 from taximeter.evals.diagnosis.setups import Setup
 from taximeter.evals.diagnosis.spending import Spending, Usage
+from taximeter.evals.gate.stopping import MOST_RECORDED
 from taximeter.records import Before, CaseResult, Cost, Run, decimal_text, json_default
-from taximeter.redaction import redact_deep
 
 FORMAT = 1
 
@@ -110,6 +111,8 @@ class _StoredCase:
     def fault(self, setups: Mapping[str, Setup]) -> str | None:
         if not 0 <= self.passed <= self.trials:
             return f"{self.passed} of {self.trials} trials cannot have passed"
+        if max(self.trials, len(self.agent_costs or ())) > MOST_RECORDED:
+            return f"a baseline holds at most {MOST_RECORDED:,} trials of a case"
         if any(not 0 <= cost < 10**9 for cost in (self.cost_per_trial or 0, *(self.agent_costs or ()))):
             return "a cost is out of range"
         return next((f"there is no set-up named {key!r}" for key in self.setups if key not in setups), None)
@@ -131,14 +134,16 @@ def _read_document(path: Path) -> dict[str, Any]:
         if conflict := _CONFLICT.search(text):
             line = text.count("\n", 0, conflict.start()) + 1
             raise UsageError(f"{path}:{line}: unresolved merge conflict; keep one side whole, or {_RECORD_AGAIN}")
-        document = json.loads(text)
+        document = json.loads(text, object_pairs_hook=partial(_without_repeats, path))
     except FileNotFoundError:
         raise UsageError(f"{path}: no such baseline; record one with `taximeter baseline SUITE -o {path}`") from None
     except OSError as error:
         raise UsageError(f"{path}: cannot read the baseline: {error.strerror}") from None
     except json.JSONDecodeError as error:
         raise UsageError(f"{path}:{error.lineno}: not valid JSON ({error.msg}); {_RECORD_AGAIN}") from None
-    except (UnicodeError, RecursionError):
+    except UsageError:
+        raise
+    except (ValueError, RecursionError):
         raise UsageError(f"{path}: not a baseline: it cannot be read as JSON text") from None
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT:
@@ -146,6 +151,14 @@ def _read_document(path: Path) -> dict[str, Any]:
     if version != FORMAT or "verdict" in document:
         raise UsageError(f"{path}: not a baseline; `taximeter baseline SUITE -o FILE` writes one")
     return dict(document)
+
+
+def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A merge that keeps both sides leaves a key twice, and JSON would silently take the second."""
+    if len(data := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise UsageError(f"{path}: {json.dumps(key)} appears twice; keep one, or {_RECORD_AGAIN}")
+    return data
 
 
 def _damaged(path: str | Path, place: str, fault: str) -> UsageError:
@@ -159,7 +172,7 @@ def _document(baseline: Baseline) -> dict[str, Any]:
     uses: Counter[str] = Counter()
 
     def key_of(setup: Setup) -> str:
-        data = redact_deep(asdict(setup))
+        data = asdict(setup)
         identity = as_json(data)
         if identity not in keys:
             uses[setup.agent] += 1

@@ -9,7 +9,7 @@ from taximeter.evals.cases import Case
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.diagnosis.behaviour import Behaviour, diagnose
 from taximeter.evals.diagnosis.setups import setup_changes
-from taximeter.evals.diagnosis.spending import Spending, causes_of_rise
+from taximeter.evals.diagnosis.spending import Spending, explain_rise
 from taximeter.evals.gate.baseline_file import Baseline, RecordedCase
 from taximeter.evals.gate.cost_limit import CostFinding, CostLimit
 from taximeter.evals.gate.drops import Sample, SuiteDrop, find_drops
@@ -185,7 +185,7 @@ def _explanation(sample: Sample) -> str:
     if sample.finding == "weak":
         return f"{tally}: the baseline is too weak to show a drop"
     if sample.table(len(sample.failed)).drop > 0:
-        return f"{tally}: could be luck"
+        return f"{tally}: could be luck" if sample.finding == "luck" else f"{tally}: it passed the screen"
     return tally if any(sample.failed) or sample.errors else ""
 
 
@@ -193,9 +193,8 @@ def _diagnosis(recorded: RecordedCase, sample: Sample, cost: CostFinding, droppe
     if not dropped and cost.state != "risen":
         return ()
     now = Behaviour.of(sample.decided)
-    causes = causes_of_rise(recorded.spending, Spending.of(cost.evidence))
     return (
-        *([f"the cost rose through {', '.join(causes)}"] if causes else []),
+        *explain_rise(recorded.spending, Spending.of(cost.evidence)),
         *(diagnose(recorded.behaviour, now) if dropped else setup_changes(recorded.behaviour.setups, now.setups)),
     )
 

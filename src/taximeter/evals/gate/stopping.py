@@ -18,6 +18,8 @@ LOOKS = (4, 8, 16, 24, 32, 40, 48)
 CASES_LEVEL = 0.026
 """The part of the 5% bound on false reds that single cases may use."""
 CLEARING_P = 0.3
+MOST_RECORDED = 1000
+"""Trials of one case in a baseline. The counting grows slow beyond that."""
 
 _CUTOFFS = tuple(0.05 * 0.85**step for step in range(100))
 _UNSEEN_TRIALS = 300

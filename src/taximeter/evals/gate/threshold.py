@@ -8,7 +8,7 @@ from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
 from taximeter.evals.diagnosis.behaviour import diagnose_flaky
 from taximeter.evals.gate.protocol import TrialsByCase
-from taximeter.evals.gate.stopping import can_guard
+from taximeter.evals.gate.stopping import MOST_RECORDED, can_guard
 from taximeter.evals.gate.verdicts import counted, listed, result_of, run_verdict
 from taximeter.records import CaseResult, Trial, Verdict
 
@@ -45,6 +45,8 @@ class RecordingGate:
 
     def __init__(self, cases: Sequence[Case], trials: int = 10) -> None:
         _check_trials(trials)
+        if trials > MOST_RECORDED:
+            raise UsageError(f"a baseline holds at most {MOST_RECORDED:,} trials of a case, not {trials:,}")
         self._wanted = {case.name: trials for case in cases}
         self._trials = trials
 

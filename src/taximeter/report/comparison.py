@@ -1,0 +1,55 @@
+"""Two runs or baselines side by side, as lines of text."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from taximeter.records import Before, format_dollars
+from taximeter.report.text import counted, labelled, one_line
+
+
+@dataclass(frozen=True, slots=True)
+class CaseChange:
+    name: str
+    before: Before | None
+    now: Before | None
+    remarks: Sequence[str] = ()
+    setup_changes: Sequence[str] = ()
+    diagnosis: Sequence[str] = ()
+
+
+def comparison_lines(before: str, now: str, changes: Sequence[CaseChange]) -> list[str]:
+    """`before` and `now` name the two sides. A change of set-up that several cases share is shown once."""
+    uses = Counter(entry for change in changes for entry in change.setup_changes)
+    lines = [f"before: {one_line(before, None)}", f"now:    {one_line(now, None)}", ""]
+    for entry, count in uses.items():
+        if count > 1:
+            lines += labelled(f"in {count} cases:", entry)
+    lines.append("")
+    for change in changes:
+        lines.append(f"{_direction(change):<8}{one_line(change.name, None)}: {_figures(change)}")
+        for entry in (*(entry for entry in change.setup_changes if uses[entry] == 1), *change.diagnosis):
+            lines += labelled("why:", entry, "  ")
+    directions = Counter(map(_direction, changes))
+    tally = ", ".join(f"{count} {direction}" for direction, count in directions.most_common())
+    return [*lines, "", f"{counted(len(changes), 'case')}: {tally or 'nothing to compare'}"]
+
+
+def _direction(change: CaseChange) -> str:
+    before, now = change.before, change.now
+    if before is None or now is None:
+        return "new" if now else "removed"
+    if not before.trials or not now.trials:
+        return "unknown"
+    rise = now.passed * before.trials - before.passed * now.trials
+    return "same" if not rise else "better" if rise > 0 else "worse"
+
+
+def _figures(change: CaseChange) -> str:
+    sides = [side for side in (change.before, change.now) if side]
+    passed = " -> ".join(f"{side.passed}/{side.trials}" if side.trials else "no verdict" for side in sides)
+    costs = [side.cost_per_trial for side in sides]
+    cost = " -> ".join("unknown" if amount is None else format_dollars(amount) for amount in costs)
+    was, is_now = costs[0], costs[-1]
+    rise = f" ({is_now / was - 1:+.0%})" if was and is_now is not None and was != is_now else ""
+    return "; ".join([f"passed {passed}", f"cost {cost} a trial{rise}", *change.remarks])
