@@ -32,10 +32,11 @@ NO_SPENDING = Spending.of([])
 
 PROFILES = {
     "typical": lambda rng: rng.choices([0.99, 0.9, 0.6], [80, 15, 5])[0],
-    "noisy": lambda rng: rng.betavariate(0.63, 0.87),  # pass^1 0.42 and pass^2 0.27, as for gpt-4o on tau-bench airline
+    "noisy": lambda rng: rng.betavariate(0.64, 0.88),  # pass^1 0.42 and pass^2 0.27, as for gpt-4o on tau-bench airline
     "worst": lambda rng: 0.65,  # near the rate at which luck most easily looks like a drop
 }
 CHANGES = ("unchanged", "broken", "halved", "diffuse")
+HEADLINE = ("typical", 50, 10, None)  # the row that has targets; it gets six times as many runs
 ROWS = [
     *(("typical", cases, 10, None) for cases in (3, 20, 50, 200)),
     *(("typical", 50, recorded, None) for recorded in (5, 20)),
@@ -114,10 +115,10 @@ def pass_rate_table(rows: list[tuple[str, int, int, int | None]], runs: int) -> 
         results = {}
         for change in CHANGES:
             rng = random.Random(f"{change} {row}")
-            results[change] = [simulate(rng, change, *row) for _ in range(runs)]
+            results[change] = [simulate(rng, change, *row) for _ in range(runs * (6 if row == HEADLINE else 1))]
         reds = [summary(results[change])[0] for change in CHANGES]
         print_row(*row[:3], row[3] or "default", *reds, summary(results["unchanged"])[1])
-        if row == ("typical", 50, 10, None):
+        if row == HEADLINE:
             false_reds, trials = map(fmean, zip(*results["unchanged"], strict=True))
             on_target = false_reds <= 0.02 and trials <= 1.6 and fmean(red for red, _ in results["broken"]) >= 0.93
     return on_target
@@ -136,7 +137,7 @@ def cost_table(runs: int) -> None:
         print_row(name, *(red for red, _ in cells), cells[0][1])
 
 
-def reuse(baselines: int = 200, runs: int = 100) -> None:
+def reuse(baselines: int = 100, runs: int = 100) -> None:
     rng, shares = random.Random("reuse"), []
     for _ in range(baselines):
         rates = [PROFILES["typical"](rng) for _ in range(50)]
@@ -157,7 +158,7 @@ def speed() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=2000, help="simulated runs per figure")
+    parser.add_argument("--runs", type=int, default=1000, help="simulated runs per figure")
     parser.add_argument("--cases", type=int, help="print one row, for a suite of this size")
     parser.add_argument("--profile", choices=PROFILES, default="typical")
     parser.add_argument("--baseline-trials", type=int, default=10)

@@ -50,7 +50,7 @@ class Make:
 
     @classmethod
     def baseline(cls, trials_by_case):
-        fingerprints = {case.name: fingerprint(case) for case in cls.cases(trials_by_case)}
+        fingerprints = {case.name: f"{fingerprint(case)}.agent" for case in cls.cases(trials_by_case)}
         return Baseline.from_run(cls.run(trials_by_case), fingerprints)
 
     @classmethod

@@ -49,8 +49,9 @@ class Baseline:
 
     @classmethod
     def from_run(cls, run: Run, fingerprints: Mapping[str, str]) -> "Baseline":
-        """Errored trials are left out: they are neither passes nor failures."""
-        cases = {case.name: RecordedCase.of(case, fingerprints.get(case.name, "")) for case in run.cases}
+        """Errored trials are left out, and so is the part of a fingerprint after a dot, which is the agent's."""
+        own = {name: fingerprint.partition(".")[0] for name, fingerprint in fingerprints.items()}
+        cases = {case.name: RecordedCase.of(case, own.get(case.name, "")) for case in run.cases}
         return cls(run.suite, cases)
 
 
