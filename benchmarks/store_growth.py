@@ -7,11 +7,13 @@ import argparse
 import json
 import os
 import resource
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -105,18 +107,30 @@ def write_chat(directory: Path, turns: int) -> float:
     return sink.seconds / turns * 1000
 
 
+def pad_with_a_copy(directory: Path) -> None:
+    """Adds the first run's rows again as an older run, which is far quicker than writing another."""
+    with closing(sqlite3.connect(directory / "runs.db")) as database, database:
+        first, copy = database.execute("SELECT id FROM runs ORDER BY rowid").fetchone()[0], os.urandom(4).hex()
+        for table, run_id in (("runs", "id"), ("cases", "run_id"), ("trials", "run_id"), ("calls", "run_id")):
+            columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+            changed = {run_id: ":copy", "key": "NULL", "last_started_at": "0"}
+            values = ", ".join(changed.get(column, column) for column in columns)
+            insert = f"INSERT INTO {table} SELECT {values} FROM {table} WHERE {run_id} = :first"
+            database.execute(insert, {"first": first, "copy": copy})
+
+
 def megabytes(directory: Path) -> float:
     return sum(path.stat().st_size for path in directory.glob("runs.db*")) / 1e6
 
 
-def command_seconds(directory: Path, *arguments: str) -> float:
-    """The best of three, from the start of the process to its end."""
+def command_seconds(directory: Path, *arguments: str) -> tuple[float, float]:
+    """Wall and CPU time, the best of three, from the start of the process to its end."""
     command = [str(Path(sys.executable).with_name("taximeter")), *arguments]
     environment, times = os.environ | {"TAXIMETER_DIR": str(directory)}, []
     for _ in range(3):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), sum(os.times()[2:4])
         subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
-        times.append(time.perf_counter() - began)
+        times.append((time.perf_counter() - began, sum(os.times()[2:4]) - used))
     return min(times)
 
 
@@ -132,17 +146,18 @@ def measure(scratch: Path, calls: int) -> None:
         print(f"chat of {turns} turns: {write_chat(directory, turns):.3f} ms CPU a call, {megabytes(directory):.2f} MB")
     written = 20_000 * CALLS_PER_TRIAL
     while written < calls:
-        write_eval(large, 20_000)
+        pad_with_a_copy(large)
         written += 20_000 * CALLS_PER_TRIAL
     print(f"{written:,} calls in runs of 20,000 trials, {megabytes(large):,.0f} MB:")
     for arguments in (["runs"], ["show"], ["show", "last", "case 7"], ["cost", "last"], ["cost"]):
-        print(f"  taximeter {' '.join(arguments)}: {command_seconds(large, *arguments):.2f} s")
+        wall, cpu = command_seconds(large, *arguments)
+        print(f"  taximeter {' '.join(arguments)}: {wall:.2f} s, {cpu:.2f} s of CPU")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000, help="the size of the store that is read")
-    parser.add_argument("--dir", help="where to make the stores; they take about 1.6 kB a call")
+    parser.add_argument("--dir", help="where to make the stores; they take under 1 kB a call")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.dir) as scratch:
         measure(Path(scratch), options.calls)

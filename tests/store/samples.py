@@ -1,5 +1,7 @@
 """Records to store, and a stand-in for the runner that announces them in the same order."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 
@@ -16,6 +18,7 @@ from taximeter.records import (
     Trial,
     TurnLog,
 )
+from taximeter.store.database import store_directory
 from taximeter.store.writer import StoreSink
 
 PRICE = Decimal("0.000547")
@@ -107,3 +110,8 @@ def store(run, sink=None):
         announce(sink, None, each)
     sink.run_finished(run)
     return run
+
+
+def query(sql):
+    with closing(sqlite3.connect(store_directory() / "runs.db", isolation_level=None)) as connection:
+        return connection.execute(sql).fetchall()

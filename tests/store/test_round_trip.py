@@ -1,4 +1,3 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from decimal import Decimal
@@ -6,7 +5,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from store.samples import PRICE, announce, call, lost, play, run_of, start, store, strict_sink, tool_use, trial
+from store.samples import PRICE, announce, call, lost, play, query, run_of, start, store, strict_sink, tool_use, trial
 
 from taximeter.errors import UsageError
 from taximeter.records import (
@@ -233,7 +232,7 @@ def test_runs_share_their_prompts():
     store(run_of(trial()))
     store(run_of(trial()))
     count = "SELECT (SELECT count(*) FROM messages), (SELECT count(*) FROM contents)"
-    assert sqlite3.connect(store_directory() / "runs.db").execute(count).fetchone() == (3, 2)
+    assert query(count) == [(3, 2)]
 
 
 def test_without_text_nothing_that_was_said_reaches_the_disk():

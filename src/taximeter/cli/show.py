@@ -47,6 +47,7 @@ def command(
 
 def _find(store: "Store", ref: str | None, case: str | None) -> "tuple[Run, str | None]":
     from taximeter.errors import UsageError, did_you_mean
+    from taximeter.report.text import one_line
 
     if ref is None or case is not None:
         return store.load(ref), case
@@ -55,7 +56,7 @@ def _find(store: "Store", ref: str | None, case: str | None) -> "tuple[Run, str 
         return store.load(ref), None
     last = store.load()
     names = [result.name for result in last.cases]
-    if not any(ref.casefold() in name.casefold() for name in names):
+    if not any(ref.casefold() in name.casefold() or ref == one_line(name, None) for name in names):
         hint = did_you_mean(ref, [*names, *store.ids()]) or "; `taximeter runs` lists the runs"
         raise UsageError(f"{ref!r} is neither a stored run nor a case of the last run{hint}")
     return last, ref

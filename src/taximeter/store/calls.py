@@ -25,7 +25,8 @@ _CHANGING = (*_PLAIN[1:], *_FLAGS, "cost", "rates", "usage", "settings", "system
 _plain_values, _flag_values = attrgetter(*_PLAIN[1:]), attrgetter(*_FLAGS)
 
 INSERT_CALL = f"""
-INSERT INTO calls ({", ".join(_CHANGING)}, run_id, id, case_name, trial) VALUES ({"?, " * len(_CHANGING)}?, ?, ?, ?)
+INSERT OR IGNORE INTO calls ({", ".join(_CHANGING)}, run_id, id, case_name, trial)
+VALUES ({"?, " * len(_CHANGING)}?, ?, ?, ?)
 """
 UPDATE_CALL = f"UPDATE calls SET {' = ?, '.join(_CHANGING)} = ? WHERE key = ?"
 

@@ -107,7 +107,9 @@ class Database:
             return self._connection.execute(sql, [_storable(value) for value in values])
 
     def insert(self, sql: str, values: Sequence[object]) -> int:
-        return self.execute(sql, values).lastrowid or 0
+        """The key of the new row, or 0 if none was added."""
+        cursor = self.execute(sql, values)
+        return (cursor.rowcount and cursor.lastrowid) or 0
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         return [_readable(row) if bytes in map(type, row) else row for row in self.execute(sql, values)]

@@ -47,6 +47,8 @@ class PromptWriter:
         """The key of the last link. `recent` holds the trial's latest chains, so that a resent prefix is not hashed."""
         if not messages:
             return None
+        if recent and recent[0][0] is messages:
+            return recent[0][1][-1]
         links: list[int] = []
         for index, (known, known_links) in enumerate(recent):
             if messages[: len(known)] == known:

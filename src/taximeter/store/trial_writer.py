@@ -24,6 +24,7 @@ class _Open:
     """What a trial under way has stored. Only a shortcut: losing it costs time, nothing else."""
 
     chains: list[Chain] = field(default_factory=list)
+    in_flight: dict[str, int] = field(default_factory=dict)
     finished: dict[str, tuple[int, Call]] = field(default_factory=dict)
 
 
@@ -39,12 +40,16 @@ class TrialWriter:
         self._open: dict[Place | None, _Open] = {}
 
     def start_call(self, place: Place | None, call: Call) -> None:
-        if not self._find(call):
-            self._insert(place, call, self._opened(place))
+        opened = self._opened(place)
+        if (key := self._insert(place, call, opened)) and place and not call.tool_calls:
+            opened.in_flight[call.id] = key
 
     def finish_call(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
         opened = self._opened(place)
-        key = self._write(place, call, opened)
+        if key := opened.in_flight.pop(call.id, 0):
+            self._update(key, call, opened)
+        else:
+            key = self._write(place, call, opened)
         if place is None:
             return
         opened.finished[call.id] = key, call
@@ -117,19 +122,24 @@ class TrialWriter:
         return key
 
     def _insert(self, place: Place | None, call: Call, opened: _Open) -> int:
+        """The new key, or 0 if the call is there already."""
         owner = (place.case, place.trial) if place else (None, None)
         values = call_values(call, self._prompts, opened.chains)
         key = self._database.insert(INSERT_CALL, (*values, self._run_id, call.id, *owner))
-        write_tool_calls(self._database, key, call.tool_calls)
+        if key:
+            write_tool_calls(self._database, key, call.tool_calls)
         return key
+
+    def _update(self, key: int, call: Call, opened: _Open) -> None:
+        self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
+        write_tool_calls(self._database, key, call.tool_calls)
 
     def _write(self, place: Place | None, call: Call, opened: _Open) -> int:
         if not (found := self._find(call)):
             return self._insert(place, call, opened)
         key, in_trial, case, trial = found
-        self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
         self._database.execute("DELETE FROM tool_calls WHERE call_key = ?", (key,))
-        write_tool_calls(self._database, key, call.tool_calls)
+        self._update(key, call, opened)
         if in_trial:
             self._recount(Place(case, trial))
         elif place and (case, trial) != (place.case, place.trial):
