@@ -7,7 +7,7 @@ from typing import Any
 
 from taximeter.wire.content import SYSTEM_ROLES
 from taximeter.wire.hosts import address_of
-from taximeter.wire.loose import Json, as_dict, dicts_in, parse_json
+from taximeter.wire.loose import Json, as_dict, dicts_in, parse_body
 from taximeter.wire.requests import read_request, tool_name
 from taximeter.wire.shapes import Api
 from taximeter.wire.sse import EventSplitter, read_event
@@ -54,7 +54,7 @@ class UsageChunkFilter:
 def _is_usage_only(event: bytes) -> bool:
     if not _HAS_USAGE.search(event):
         return False
-    chunk = as_dict(parse_json(read_event(event)[1]))
+    chunk = as_dict(parse_body(read_event(event)[1]))
     return bool(chunk.get("usage")) and not chunk.get("choices") and not chunk.get("error")
 
 
@@ -70,7 +70,7 @@ def hide_tool(api: Api, body: Json, name: str) -> Json:
     """The request as it would be if the agent did not have that tool."""
     if all(tool.name != name for tool in read_request(api, body).tools):
         return dict(body)
-    edited = {**body, **{key: _without(body[key], name) for key in ("tools", "functions") if key in body}}
+    edited = {key: _without(value, name) if key in ("tools", "functions") else value for key, value in body.items()}
     if not (edited.get("tools") or edited.get("functions")):
         return {key: value for key, value in edited.items() if key not in _NEED_TOOLS}
     for key in ("tool_choice", "function_call"):

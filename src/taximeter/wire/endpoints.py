@@ -16,6 +16,7 @@ _SDK_AGENT = re.compile(
     r"(?:Async)?(?:Anthropic\w*|(?:Azure|Bedrock)?OpenAI|Groq|Cerebras|Agents)/(?:Python|JS|Go|Java)"
 )
 _MODEL_IN_PATH = re.compile(r"/deployments/([^/]+)/|/models/([^/]+):\w+$|/model/(.+)/(?:invoke|converse)[\w-]*$")
+_CLOUD_MESSAGES = re.compile(r":(?:rawPredict|streamRawPredict)$|/model/.+/invoke$")
 
 _FREE_ENDINGS = re.compile(
     r"(?:/count[_-]tokens(?::rawPredict)?|:countTokens|/input_tokens|/moderations|/(?:de)?tokenize|/cancel|/token"
@@ -75,9 +76,8 @@ def _readable(path: str, to_provider: bool, body: Callable[[], Any]) -> Endpoint
             return Endpoint("messages")
         if _has_messages(request := as_dict(body())) and _names_a_model(request):
             return Endpoint("messages")
-    elif path.endswith((":rawPredict", ":streamRawPredict")) or (path.endswith("/invoke") and "/model/" in path):
-        if _has_messages(request := as_dict(body())) and "anthropic_version" in request:
-            return Endpoint("messages")
+    elif _CLOUD_MESSAGES.search(path) and _has_messages(request := as_dict(body())) and "anthropic_version" in request:
+        return Endpoint("messages")
     return None
 
 

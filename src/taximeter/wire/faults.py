@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, json_text, parse_json
+from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, json_text, parse_body
 from taximeter.wire.shapes import Fault, FaultKind
 
 _LONGEST_MESSAGE = 2000
@@ -43,7 +43,7 @@ _KEY_WORDS = re.compile(r"API key not valid|(?:incorrect|invalid) API key|pass a
 
 def read_fault(status: int, body: bytes) -> Fault:
     """The fault in a response with an error status."""
-    parsed = parse_json(body)
+    parsed = parse_body(body)
     payload = as_dict(parsed) or next(iter(dicts_in(parsed)), {})
     error = _error_in(payload)
     message = _message(error) or " ".join(body[:_LONGEST_MESSAGE].decode(errors="replace").split())

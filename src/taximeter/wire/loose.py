@@ -32,15 +32,23 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse_constant, strict=False).decode
+_decode_text = json.JSONDecoder(parse_constant=_refuse_constant, strict=False).decode
+_decode_body = json.JSONDecoder(parse_constant=lambda name: None, strict=False).decode
 
 
-def parse_json(source: str | bytes, otherwise: Any = None) -> Any:
-    text = source if isinstance(source, str) else source.decode(errors="replace").removeprefix("\ufeff")
+def parse_json(text: str, otherwise: Any = None) -> Any:
     try:
-        return _decode(text)
+        return _decode_text(text)
     except (ValueError, RecursionError):
         return otherwise
+
+
+def parse_body(body: bytes) -> Any:
+    """None if it is not JSON. A bad byte, or the `-Infinity` of a log-probability, does not lose the rest."""
+    try:
+        return _decode_body(body.decode(errors="replace").removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return None
 
 
 def json_text(value: Any) -> str:

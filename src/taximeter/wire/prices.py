@@ -53,10 +53,10 @@ class Pricer:
     def can_price(self, *, url: str, api: Api | None, requested_model: str, provider: str | None = None) -> bool:
         """Whether a call that is about to be made will have a cost."""
         if api is None and url:
-            return _listing(url, "", requested_model, provider).free and not self.overrides(requested_model)
+            return False
         if address_of(url).is_under(*_REPORT_THEIR_CHARGE):
             return True
-        trial = Reading(usage=Usage())
+        trial = Reading(usage=Usage(input_tokens=1, output_tokens=1))
         price = self.price(trial, url=url, api=api, requested_model=requested_model, at=time.time(), provider=provider)
         return price.cost is not None
 
@@ -73,7 +73,7 @@ class Pricer:
         costs: list[Decimal | None] = []
         rates: dict[str, Decimal] = {}
         for part in reading.parts or ([Part(reading.usage)] if reading.usage else []):
-            if part.model:
+            if part.model and part.model != table.without_version(reading.model):
                 entry = _listing(url, part.model, part.model, hint).entry
                 tariff = self._tariff(part, self._own_tariff(part.model), entry, at, None)
             else:

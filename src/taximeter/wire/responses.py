@@ -6,7 +6,7 @@ from dataclasses import replace
 from taximeter.wire.apis import chat, messages, responses
 from taximeter.wire.apis.protocol import Stream
 from taximeter.wire.faults import fault_within, read_fault
-from taximeter.wire.loose import Json, parse_json
+from taximeter.wire.loose import Json, parse_body
 from taximeter.wire.shapes import Api, Fault, Reading
 from taximeter.wire.sse import EventSplitter, read_event
 
@@ -52,23 +52,26 @@ class ResponseReader:
         if not self._succeeded:
             return Reading(fault=read_fault(self._status, rest))
         # Gateways mislabel in both directions, so the bytes decide what this is.
-        if isinstance(body := parse_json(rest), dict) and not self.ended:
+        if isinstance(body := parse_body(rest), dict) and not self.ended:
             return self._read_body(body)
         for event in self._splitter.feed(rest):
             self._add(event)
         self._add(tail := self._splitter.rest())
         reading = self._stream.reading()
         whole = self.ended or (reading.complete and not cut and not tail.strip())
-        return replace(reading, complete=whole and not self._malformed, fault=self._fault or reading.fault)
+        if self._fault:
+            stop_reason = reading.stop_reason if reading.raw_stop_reason else None
+            reading = replace(reading, fault=self._fault, stop_reason=stop_reason)
+        return replace(reading, complete=whole and not self._malformed)
 
     def _add(self, raw: bytes) -> str:
         name, data = read_event(raw)
         if not data or self.ended or name == b"ping":
             return ""
         if data == b"[DONE]":
-            self._stream.ended = self._api == "chat"
+            self._stream.ended = self._api == "chat"  # Gateways add it to other streams, even broken ones.
             return ""
-        event = parse_json(data)
+        event = parse_body(data)
         if not isinstance(event, dict):
             if name == b"error":
                 self._fault = fault_within({"error": data.decode(errors="replace")})

@@ -14,7 +14,7 @@ from taximeter.wire.usage import with_openai_usage
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
 _FINISHED = ("", "stop", "eos", "eos_token", "tool_calls", "function_call")
 _GROWING_FIELDS = ("refusal", "reasoning", "reasoning_content")
-_SENT_BACK = (*_GROWING_FIELDS, "reasoning_details", "extra_content", "function_call")
+_SENT_BACK = (*_GROWING_FIELDS, "reasoning_details", "extra_content")
 
 
 def read_conversation(body: Json) -> list[Message]:
@@ -96,7 +96,7 @@ class ChatStream:
             self._grow_detail(detail)
         for call in dicts_in(delta.get("tool_calls")):
             self._grow_call(call)
-        if legacy := as_dict(delta.get("function_call")):
+        if legacy := _filled(delta.get("function_call")):
             self._grow_call({"id": legacy.get("name"), "function": legacy})
         if extra_content := delta.get("extra_content"):
             self._message["extra_content"] = extra_content
@@ -112,7 +112,7 @@ class ChatStream:
         last.update({key: value for key, value in detail.items() if value}, **{name: grown})
 
     def _grow_call(self, delta: Json) -> None:
-        kind = "custom" if delta.get("custom") else "function"
+        kind = "custom" if _filled(delta.get("custom")) else "function"
         function = as_dict(delta.get(kind))
         index = as_count(delta.get("index"))
         entry = self._open_calls.get(index)
@@ -143,6 +143,11 @@ def _with_arguments(call: Json, arguments: str) -> Json:
     return {**{key: value for key, value in call.items() if key != "name"}, kind: function}
 
 
+def _filled(value: Any) -> Json:
+    """Snowflake sends every optional object, with empty strings in it."""
+    return value if isinstance(value, dict) and any(value.values()) else {}
+
+
 def _first_choice(body: Json) -> Json:
     for choice in dicts_in(body.get("choices")):
         if not choice.get("index"):
@@ -167,14 +172,14 @@ def _message(message: Json) -> Message:
 def _assistant(message: Json) -> Message:
     text, attachments = read_content(message.get("content"), "assistant")
     tool_calls = [_tool_call(call) for call in dicts_in(message.get("tool_calls"))]
-    if not tool_calls and (legacy := as_dict(message.get("function_call"))):
+    if not tool_calls and (legacy := _filled(message.get("function_call"))):
         # These calls have no id: their results carry the function's name.
         tool_calls.append(_tool_call({"id": legacy.get("name"), "function": legacy}))
     return Message("assistant", text or as_text(message.get("refusal")), tuple(tool_calls), attachments=attachments)
 
 
 def _tool_call(call: Json) -> ToolCall:
-    if custom := as_dict(call.get("custom")):
+    if custom := _filled(call.get("custom")):
         return ToolCall(as_text(custom.get("name")), as_text(custom.get("input")), as_text(call.get("id")))
     function = as_dict(call.get("function"))
     return ToolCall(as_text(function.get("name")), read_arguments(function.get("arguments")), as_text(call.get("id")))
@@ -196,12 +201,19 @@ def _reasoning(message: Json) -> str:
 
 def _sendable(message: Json) -> Json:
     """Only the keys that a request may carry; content may be null only beside tool calls."""
-    calls = [{k: v for k, v in call.items() if k != "index"} for call in dicts_in(message.get("tool_calls"))]
+    calls = [_sendable_call(call) for call in dicts_in(message.get("tool_calls"))]
     native: Json = {"role": "assistant", "content": message.get("content") or (None if calls else "")}
     native.update({key: message[key] for key in _SENT_BACK if message.get(key)})
     if calls:
         native["tool_calls"] = calls
+    elif legacy := _filled(message.get("function_call")):
+        native["function_call"] = legacy
     return native
+
+
+def _sendable_call(call: Json) -> Json:
+    unused = "function" if _filled(call.get("custom")) else "custom"
+    return {key: value for key, value in call.items() if key not in ("index", unused)}
 
 
 def _stop_reason(finish_reason: str, native: Json, message: Message) -> str:

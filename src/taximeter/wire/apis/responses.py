@@ -40,7 +40,7 @@ def read_conversation(body: Json) -> list[Message]:
     messages = [plain_message("system", body.get("instructions"))]
     if isinstance(body.get("input"), str):
         return [*messages, Message("user", body["input"])]
-    for from_model, items in groupby(dicts_in(body.get("input")), _is_from_model):
+    for from_model, items in groupby(_without_server_calls(dicts_in(body.get("input"))), _is_from_model):
         if not from_model:
             messages += map(_from_caller, items)
         elif (turn := _assistant(list(items))).text or turn.tool_calls:
@@ -49,11 +49,12 @@ def read_conversation(body: Json) -> list[Message]:
 
 
 def read_body(body: Json) -> Reading:
-    items = dicts_in(body.get("output"))
     # The compaction endpoint's output is the history that it kept, not a reply.
     only_compacts = body.get("object") == "response.compaction"
-    message = _assistant([] if only_compacts else items)
+    items = [] if only_compacts else dicts_in(body.get("output"))
+    message = _assistant(items)
     status = as_text(body.get("status")) or None
+    error = body.get("error") or ("the response failed" if status == "failed" else None)
     reading = Reading(
         model=as_text(body.get("model")),
         response_id=as_text(body.get("id")) or None,
@@ -63,9 +64,7 @@ def read_body(body: Json) -> Reading:
         raw_stop_reason=status,
         compacted=only_compacts or any(item.get("type") == "compaction" for item in items),
         complete=isinstance(body.get("output"), list),
-        fault=fault_within({"error": body.get("error") or "the response failed"})
-        if body.get("error") or status == "failed"
-        else None,
+        fault=fault_within({"error": error}) if error else None,
     )
     usage, tier = as_dict(body.get("usage")), as_text(body.get("service_tier"))
     return with_openai_usage(reading, usage, tier, _fees(body, items), _image_parts(body))
@@ -105,10 +104,14 @@ class ResponsesStream:
         return {**item, name: "".join(self._pieces[index])}
 
 
+def _without_server_calls(items: list[Json]) -> list[Json]:
+    """A hosted shell's output is marked as the server's only through its call."""
+    call_ids = [item["call_id"] for item in items if item.get("call_id") and _ran_on_server(item)]
+    return [item for item in items if item.get("execution") != "server" and item.get("call_id") not in call_ids]
+
+
 def _is_from_model(item: Json) -> bool:
-    if item.get("type") in _RESULTS:
-        return _ran_on_server(item)
-    return item.get("role", "assistant") == "assistant"
+    return item.get("type") not in _RESULTS and bool(item.get("role", "assistant") == "assistant")
 
 
 def _ran_on_server(item: Json) -> bool:
@@ -155,8 +158,10 @@ def _stop_reason(body: Json, items: list[Json], message: Message) -> str | None:
     if status == "incomplete":
         reason = as_text(as_dict(body.get("incomplete_details")).get("reason"))
         return _STOP_REASONS.get(reason, reason or status)
-    if status not in ("completed", "") or not (status or items):
-        return None if status in ("", "in_progress") else status
+    if status == "in_progress" or not (status or items):
+        return None
+    if status not in ("completed", ""):
+        return status
     if any(part.get("type") == "refusal" for item in items for part in dicts_in(item.get("content"))):
         return "refusal"
     return "tool_use" if message.tool_calls else "end_turn"

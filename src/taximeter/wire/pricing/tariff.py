@@ -26,13 +26,17 @@ class Tariff:
     """Prices a part of a model with other units too: audio, images, reasoning or requests."""
 
     def cost(self, part: Part) -> Decimal | None:
-        """None when the counts contradict each other."""
+        """None when the counts contradict each other, or something was used that has no rate."""
         usage, rates = part.usage, self.rates
         uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
-        if uncached < 0:
+        if uncached < 0 or any(name in SEARCH_FEES and name not in self.fees for name in part.extras):
             return None
-        if self.irregular and (cost := self.irregular(part)) is not None:
-            return cost
+        if self.irregular:
+            if (cost := self.irregular(part)) is not None:
+                return cost
+            # Its tokens are priced as images or audio, and the response did not say how many were.
+            if (usage.input_tokens and "input" not in rates) or (usage.output_tokens and "output" not in rates):
+                return None
         input_rate = rates.get("input", _ZERO)
         write_rate = rates.get("cache_write", input_rate)
         for_an_hour = part.extras.get("cache_write_1h_tokens", 0)
