@@ -1,4 +1,4 @@
-"""Each example runs unchanged under `taximeter eval`, in an environment of its own, and is held to the server's bill."""
+"""Each example runs under `taximeter eval`, in an environment of its own, and is held to the server's bill."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,6 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-
 from support.environments import PROJECT, node_modules, python_environment
 from support.provider import Reply, assistant
 
