@@ -116,3 +116,19 @@ def test_a_difference_beyond_the_clipped_text_is_seen(why, steps):
 def test_a_cut_reply_and_an_early_crash_are_named(why, steps):
     assert "ended with max_tokens" in why([steps(SUM)], steps(SUM, stop_reason="max_tokens"))[0]
     assert "step 1: the failing trial went no further" in why([steps(SUM)], [])[0]
+
+
+def test_tools_that_only_one_side_called_are_listed(why, steps):
+    passing = steps(("look", "1", "found"), ("think", "", ""), ("transfer", "", "ok"))
+    [route] = why(
+        [passing], steps(("look", "1", "found"), ("look", "2", "found"), ("ask", "", ""), ("cancel", "", "ok"))
+    )
+    assert route.splitlines()[3:] == [
+        "  only the failing trial called ask, cancel",
+        "  the failing trial never called transfer",
+    ]
+
+
+def test_a_call_put_off_to_a_later_turn_is_not_blamed(why, steps):
+    failing = [*steps(reply="Which numbers?"), *steps(("calculator", "6*7", "13"))]
+    assert "step 2: calculator returned something else" in why([[*steps(SUM), *steps()]], failing)[0]

@@ -34,18 +34,29 @@ class _Difference:
 
 
 def first_difference(passing: Sequence[Route], failing: Route) -> str:
-    """Three lines: what differs and where, then the passing step and the failing one."""
+    """What differs and where, the passing step, the failing one, and any other tools that only one side called."""
     known = [step for route in passing for step in every_step(route)]
     candidates = [list(_differences(route, failing, known, ())) for route in passing]
     closest = min(candidates, key=lambda found: (sum(map(_is_structural, found)), sum(d.weight for d in found)))
     if not closest:
         return "the failing trial took the same steps as a passing one: the cause is not in its model calls"
     chosen = max(closest, key=lambda difference: difference.weight)
-    return (
-        f"first difference, at {chosen.place}: {chosen.what}\n"
-        f"  passing: {_shown(chosen.passing)}\n"
-        f"  failing: {_shown(chosen.failing)}"
-    )
+    lines = [
+        f"first difference, at {chosen.place}: {chosen.what}",
+        f"passing: {_shown(chosen.passing)}",
+        f"failing: {_shown(chosen.failing)}",
+    ]
+    each, called = [_tools(route) for route in passing], _tools(failing)
+    shown = {step.tool for step in (chosen.passing, chosen.failing) if step}
+    if strange := called - set.union(*each) - shown:
+        lines.append(f"only the failing trial called {', '.join(sorted(strange))}")
+    if missed := set.intersection(*each) - called - shown:
+        lines.append(f"the failing trial never called {', '.join(sorted(missed))}")
+    return "\n  ".join(lines)
+
+
+def _tools(route: Route) -> set[str]:
+    return {step.tool for step in every_step(route) if step.tool}
 
 
 def _differences(passing: Route, failing: Route, known: Sequence[Step], under: Sequence[str]) -> Iterator[_Difference]:
@@ -60,10 +71,13 @@ def _differences(passing: Route, failing: Route, known: Sequence[Step], under: S
             found = _same_tool(good, bad, known) if bad.tool else _both_replied(good, bad, inner=bool(under))
             i, j = i + 1, j + 1
         elif bad and (good is None or _comes_in_this_turn(good, failing[j:])):
-            found = _Weight.DETOUR, f"{bad.agent} {_did(bad)}, which the passing trial did not do here"
+            found = _extra(bad, known)
+            twin = next((step for step in known if (step.tool, step.arguments) == (bad.tool, bad.arguments)), None)
+            if twin and bad.tool and (changed := _same_tool(twin, bad, known)):  # the same call, only moved
+                good, found = twin, changed
             j += 1
         else:
-            found = _skipped(passing[i], bad)
+            found = _skipped(passing[i], bad, failing)
             i += 1
         if found:
             yield _Difference(*found, place, good, bad)
@@ -87,10 +101,16 @@ def _is_structural(difference: _Difference) -> bool:
     return good is None or bad is None or _kind(good) != _kind(bad)
 
 
-def _skipped(good: Step, bad: Step | None) -> tuple[_Weight, str]:
+def _extra(bad: Step, known: Sequence[Step]) -> tuple[_Weight, str]:
+    weight = _Weight.DETOUR if not bad.tool or any(step.tool == bad.tool for step in known) else _Weight.LIKELY
+    return weight, f"{bad.agent} {_did(bad)}, which the passing trial did not do here"
+
+
+def _skipped(good: Step, bad: Step | None, failing: Route) -> tuple[_Weight, str]:
     if bad is None:
         return _Weight.CLEAR, "the failing trial went no further"
-    weight = _Weight.DETOUR if good.agent == COMPACTOR else _Weight.CLEAR
+    only_moved = good.agent == COMPACTOR or (good.tool and any(step.tool == good.tool for step in failing))
+    weight = _Weight.DETOUR if only_moved else _Weight.CLEAR
     return weight, f"{bad.agent} {_did(bad)} where the passing trial {_did(good)}"
 
 
