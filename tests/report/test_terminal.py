@@ -208,7 +208,7 @@ def test_under_no_color_a_terminal_is_plain_and_only_trace_lines_pass_80_columns
     wide = call(agent="a subagent with a rather long name", cost=None)
     shown = live(run(case("a", trial("fail", "no " * 60, calls=[wide], reply="yes " * 60))), Terminal())
     assert "\x1b" not in shown
-    assert [line for line in shown.splitlines() if len(line) > 80 and "total cost" not in line] == [
+    assert [line for line in shown.splitlines() if len(line) > 80] == [
         "  [a subagent with a rather long name:trace] stop=end_turn tools=- tokens=312+47 cost=unknown"
     ]
 

@@ -12,6 +12,8 @@ from taximeter.report.otel_spans import run_span, trial_span
 if TYPE_CHECKING:
     from taximeter.report.otel_delivery import Delivery
 
+# Python reads the OTLP timeout as seconds, so a value meant as milliseconds would otherwise hold us for hours.
+_MOST_PATIENCE_LIVE, _MOST_PATIENCE_STORED = 4.0, 60.0
 _COUNTED_TWICE = (
     "the Anthropic SDK also sends a span for each call, through this program's own OpenTelemetry setup; "
     "if both reach one collector, set ANTHROPIC_OPEN_TELEMETRY=false or tokens are counted twice"
@@ -24,7 +26,7 @@ class OtelSink(Sink):
     def __init__(self, *, include_text: bool = False, warn: Callable[[str], object]) -> None:
         self._include_text = include_text or _text_is_asked_for()
         self._warn = warn
-        self._delivery = _open_delivery()
+        self._delivery = _open_delivery(_MOST_PATIENCE_LIVE)
         self._run = Run()
         self._called_anthropic = False
 
@@ -49,7 +51,7 @@ class OtelSink(Sink):
 
 def export_run(run: Run, *, include_text: bool = False) -> int:
     """Returns the number of spans sent, which is 0 under OTEL_SDK_DISABLED. Raises if any did not arrive."""
-    delivery = _open_delivery()
+    delivery = _open_delivery(_MOST_PATIENCE_STORED)
     if delivery is None:
         return 0
     include_text = include_text or _text_is_asked_for()
@@ -65,13 +67,13 @@ def export_run(run: Run, *, include_text: bool = False) -> int:
     return delivery.delivered
 
 
-def _open_delivery() -> "Delivery | None":
+def _open_delivery(most_patience: float) -> "Delivery | None":
     if _variable("OTEL_SDK_DISABLED") == "true":
         return None
     try:
         from taximeter.report.otel_delivery import Delivery
 
-        return Delivery()
+        return Delivery(most_patience)
     except ImportError as error:
         raise UsageError("OpenTelemetry export needs an extra: pip install 'taximeter[otel]'") from error
     except UsageError:

@@ -25,10 +25,11 @@ _BACKLOG = 200
 
 
 class Delivery:
-    def __init__(self) -> None:
+    def __init__(self, most_patience: float) -> None:
+        """The OTLP timeout sets how long an answer is waited for, up to `most_patience` seconds."""
         self._offered = 0
         self.delivered = 0
-        self._patience = float(setting("TIMEOUT") or _PATIENCE_SECONDS)
+        self._patience = min(float(setting("TIMEOUT") or _PATIENCE_SECONDS), most_patience)
         self._endpoint = _without_credentials(setting("ENDPOINT"))
         self._exporter = make_exporter()
         self._maker = SpanMaker()

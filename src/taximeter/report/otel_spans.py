@@ -38,8 +38,8 @@ class Span:
 
 
 def trial_span(run: Run, trial: Trial, *, include_text: bool) -> Span:
-    calls = list(trial.trace)
-    key = f"{run.id}/trial/{trial.number}/{trial.case}"
+    calls = list(iter(trial.trace))  # asking a deferred trace its length would read it twice
+    key = f"{run.id}/trial/{trial.started_at}/{trial.number}/{trial.case}"
     start = trial.started_at or run.started_at
     span = Span(
         key=key,
@@ -54,7 +54,7 @@ def trial_span(run: Run, trial: Trial, *, include_text: bool) -> Span:
     why = otel_content.shortened("\n".join(trial.complaints)) if include_text else ""
     facts: Attributes = {
         "taximeter.case": trial.case,
-        "taximeter.trial": trial.number,
+        "taximeter.trial.number": trial.number,
         "taximeter.verdict": trial.verdict,
     }
     return _covering(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Model text never starts a line, so it cannot earn a style or escape wrapping.
 _TRACE_LINE = re.compile(r" *\[(?:[^\]]*:)?trace\] ")
-_UNWRAPPED = re.compile(rf"{_TRACE_LINE.pattern}|\[eval\] (?:PASS|FAIL|ERROR|\d+/\d+) | *`taximeter ")
+_UNWRAPPED = re.compile(rf"{_TRACE_LINE.pattern}|\[eval\] (?:PASS|FAIL|ERROR) | *`taximeter ")
 _MARGIN = re.compile(rf" *(?:{re.escape(GUTTER)})?")
 _STYLES = (
     (re.compile(rf"({_TRACE_LINE.pattern})"), "dim"),

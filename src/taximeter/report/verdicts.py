@@ -70,7 +70,7 @@ def was_stopped(case: CaseResult, run: Run) -> bool:
     if run.stop is None or case.verdict != "error":
         return False
     complaints = [complaint for trial in case.trials for complaint in trial.complaints]
-    return all(run.stop.message in complaint or complaint in run.stop.message for complaint in complaints)
+    return all(complaint.endswith(run.stop.message) or complaint in run.stop.message for complaint in complaints)
 
 
 def passed_count(run: Run) -> str:
