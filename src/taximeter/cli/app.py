@@ -1,20 +1,25 @@
 """The entry point: gathers the subcommands, loads `.env`, and turns errors into messages."""
 
+import gc
 import os
+import signal
 import sys
+import threading
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NoReturn
 
 import typer
 
 from taximeter.errors import TaximeterError, UsageError
 
-_PANELS = {
-    "Start": ("demo", "init", "chat"),
-    "Meter and test": ("eval", "trace", "grade", "baseline", "audit"),
-    "Stored runs": ("runs", "show", "view", "diff", "cost", "export", "prune"),
-}
+_COMMANDS = (
+    *("demo", "init", "chat"),
+    *("eval", "trace", "grade", "baseline", "audit"),
+    *("runs", "show", "view", "diff", "cost", "export", "prune"),
+)
+_EXIT_GRACE_SECONDS = 10
 
 
 def _show_version(asked: bool) -> None:
@@ -29,6 +34,9 @@ def _before_any_command(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
     """A priced trace of every model call an LLM agent makes, and evals that read it."""
+    from taximeter.api.keys import load_env_file
+
+    load_env_file(Path.cwd())
 
 
 def build_app() -> typer.Typer:
@@ -40,19 +48,46 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for names in _PANELS.values():
-        for name in names:
-            if find_spec(f"taximeter.cli.{name}"):
-                app.command(name)(import_module(f"taximeter.cli.{name}").command)
+    for name in _COMMANDS:
+        if find_spec(f"taximeter.cli.{name}"):
+            module = import_module(f"taximeter.cli.{name}")
+            app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(module.command)
     return app
 
 
 def main() -> None:
+    # A CI runner cancels with SIGTERM, and a shell starts background jobs deaf to SIGINT. Both should keep the run.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         build_app()(prog_name="taximeter")
+    except SystemExit as leaving:
+        _exit(leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None))
+    except KeyboardInterrupt:
+        _exit(130)
     except TaximeterError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UsageError) else 3)
+        from taximeter.redaction import redact
+        from taximeter.report.text import printable
+
+        print(f"error: {printable(redact(str(error)))}", file=sys.stderr)
+        _exit(2 if isinstance(error, UsageError) else 3)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        _exit(141)
+    except Exception:
+        import traceback
+
+        from taximeter.redaction import redact
+
+        # Python would exit 1, which says that the agent regressed.
+        print(f"{redact(traceback.format_exc())}error: this is a fault in taximeter; please report it", file=sys.stderr)
+        _exit(3)
+
+
+def _exit(code: int) -> NoReturn:
+    # Python waits for every thread of an agent's pools, even one that hung until its trial timed out.
+    watchdog = threading.Timer(_EXIT_GRACE_SECONDS, os._exit, [code])
+    watchdog.daemon = True
+    watchdog.start()
+    gc.freeze()  # collecting the SDKs' thousands of classes would only delay the exit
+    sys.exit(code)

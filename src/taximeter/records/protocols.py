@@ -34,8 +34,8 @@ class Receipt:
     body: str
 
 
-class Sink(Protocol):
-    """Hears what a run does; subclass it to ignore the rest. All that it is given is already redacted.
+class Sink:
+    """Hears what a run does; a subclass takes the events that it needs. All that it is given is already redacted.
 
     `call_started` and `call_finished` come from any thread, with no place for a call that has no owner.
     A call that a second attempt at a trial reuses is finished twice under one id, and counts once.

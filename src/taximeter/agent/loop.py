@@ -1,0 +1,176 @@
+"""The built-in agent: ask the model, run the tools it asks for, and repeat until it answers."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, Self
+
+from taximeter.agent.compaction import compacted, estimated_tokens
+from taximeter.agent.examples import Example, example_history
+from taximeter.agent.mcp import McpTools
+from taximeter.agent.toolbox import Toolbox
+from taximeter.agent.tools import Tool, function_tool
+from taximeter.concurrency import run_blocking
+from taximeter.errors import AgentError, UsageError
+from taximeter.metering.scope import acting_as
+from taximeter.models.choose import DEFAULT_MODEL, resolve_model
+from taximeter.models.protocol import Entry, Model, Request
+from taximeter.records import Message
+from taximeter.wire.shapes import Reading
+
+# The provider wants the turn sent back so that it can go on.
+_UNFINISHED = ("pause_turn", "compaction")
+
+_callers_model: ContextVar[Model | None] = ContextVar("taximeter_callers_model", default=None)
+
+
+class Agent:
+    """A conversation with a model that can use tools.
+
+    `tools` are plain functions, sync or async, `knowledge(...)`, `mcp_tools(...)` and other agents' `as_tool(...)`.
+    With no `model`, a subagent uses its caller's, and any other agent Claude Haiku 4.5. Once the context passes
+    `compact_at` tokens, older turns are folded into a summary. `settings` are added to each request's body.
+    """
+
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        *,
+        system: str = "",
+        tools: Sequence[Callable[..., Any] | Tool | McpTools] = (),
+        examples: Sequence[Example] = (),
+        name: str | None = None,
+        max_steps: int = 20,
+        max_tokens: int = 4096,
+        tool_timeout: float | None = 60,
+        compact_at: int | None = 100_000,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.name = name
+        self._model = None if model is None else resolve_model(model)
+        self._system = system
+        self._tools = [_as_source(tool) for tool in tools]
+        self._examples = example_history(examples)
+        self._max_steps = max_steps
+        self._max_tokens = max_tokens
+        self._tool_timeout = tool_timeout
+        self._compact_at = compact_at
+        self._settings = dict(settings or {})
+        self._start_over()
+
+    @property
+    def history(self) -> list[Message]:
+        """The conversation so far, without the examples."""
+        return [entry.message for entry in self._history]
+
+    def send(self, prompt: str, *, on_text: Callable[[str], None] | None = None) -> str:
+        """Take one turn and return the reply. `on_text` gets the model's text as it streams in."""
+        return run_blocking(self.send_async(prompt, on_text=on_text))
+
+    async def send_async(self, prompt: str, *, on_text: Callable[[str], None] | None = None) -> str:
+        """If the turn fails or is cancelled, the history stays as it was before it."""
+        if not prompt.strip():
+            raise UsageError("the prompt is empty")
+        model = self._model or _callers_model.get() or resolve_model(DEFAULT_MODEL)
+        token = _callers_model.set(model)
+        try:
+            await self._toolbox.open()
+            return await self._turn(model, prompt, on_text)
+        finally:
+            _callers_model.reset(token)
+
+    def fresh(self, model: str | Model | None = None) -> Self:
+        """The same agent with no history, on another model if one is given."""
+        other = copy.copy(self)
+        other._model = self._model if model is None else resolve_model(model)
+        other._start_over()
+        return other
+
+    def as_tool(self, name: str, description: str) -> Tool:
+        """This agent as a subagent: each use has a history of its own, and only the answer comes back."""
+
+        async def ask(question: str) -> str:
+            subagent = self.fresh()
+            try:
+                with acting_as(self.name or name):
+                    return await subagent.send_async(question)
+            finally:
+                await subagent.close_async()
+
+        return replace(function_tool(ask, name=name, description=description), subagent=self)
+
+    def close(self) -> None:
+        """Disconnect from MCP servers. An agent that has none needs no closing."""
+        run_blocking(self.close_async())
+
+    async def close_async(self) -> None:
+        await self._toolbox.close()
+
+    def _start_over(self) -> None:
+        self._history: list[Entry] = []
+        self._context_tokens = 0
+        self._toolbox = Toolbox(self._tools, self._tool_timeout)
+
+    async def _turn(self, model: Model, prompt: str, on_text: Callable[[str], None] | None) -> str:
+        history, news, tokens = self._history, [Entry(Message("user", prompt))], self._context_tokens
+        for _ in range(self._max_steps):
+            history = [*history, *news]
+            if self._compact_at is not None and tokens + estimated_tokens(news) > self._compact_at:
+                history = await compacted(history, model, threshold=self._compact_at, max_tokens=self._max_tokens)
+            reading = await model.complete(self._request(history, on_text))
+            answer = Entry(reading.message, reading.native)
+            tokens = (reading.context_tokens or estimated_tokens(history)) + estimated_tokens([answer])
+            if reading.stop_reason == "tool_use" and reading.message.tool_calls:
+                news = [Entry(result) for result in await self._toolbox.run(reading.message.tool_calls)]
+            elif reading.stop_reason in _UNFINISHED:
+                news = []
+            else:
+                # A refused turn is forgotten, since it would get every later one refused too.
+                if reading.stop_reason != "refusal":
+                    self._history, self._context_tokens = [*history, _last_word(reading)], tokens
+                return reading.message.text
+            history = [*history, answer]
+        raise AgentError(f"the agent was still calling tools after {self._max_steps} steps (max_steps)")
+
+    def _request(self, history: list[Entry], on_text: Callable[[str], None] | None) -> Request:
+        return Request(
+            system=self._system,
+            history=[*self._examples, *history],
+            tools=self._toolbox.specs,
+            max_tokens=self._max_tokens,
+            settings=self._settings,
+            on_text=on_text,
+        )
+
+
+def models_of(agent: Agent, inherited: Model | None = None) -> list[Model]:
+    """The models that an agent and its subagents will call."""
+    model = agent._model or inherited or resolve_model(DEFAULT_MODEL)
+    subagents = [tool.subagent for tool in agent._tools if isinstance(tool, Tool) and tool.subagent]
+    return list(dict.fromkeys([model, *(other for sub in subagents for other in models_of(sub, model))]))
+
+
+def outline_of(agent: Agent) -> str:
+    """A text that changes when what the agent or a subagent sends does."""
+    tools = [(t.spec, t.subagent and outline_of(t.subagent)) if isinstance(t, Tool) else t.server for t in agent._tools]
+    return repr((getattr(agent._model, "name", None), agent._system, agent._examples, agent._settings, tools))
+
+
+def _as_source(tool: Callable[..., Any] | Tool | McpTools) -> Tool | McpTools:
+    if isinstance(tool, Tool | McpTools):
+        return tool
+    if not callable(tool):
+        hint = "; use its as_tool(name, description)" if isinstance(tool, Agent) else ""
+        raise UsageError(f"a tool must be a function, not {type(tool).__name__}{hint}")
+    return function_tool(tool)
+
+
+def _last_word(reading: Reading) -> Entry:
+    """The answer that ends a turn, in a form that is valid to send back: not empty, and with no unanswered call."""
+    text = reading.message.text
+    if not text.strip() and reading.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
+        raise AgentError(f"the model stopped ({reading.stop_reason or 'no reason given'}) before it said anything")
+    if text.strip() and not reading.message.tool_calls:
+        return Entry(reading.message, reading.native)
+    return Entry(Message("assistant", text.strip() or "(no reply)"))

@@ -1,0 +1,1 @@
+"""Wires the runner, the store and the reports together."""

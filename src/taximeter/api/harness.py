@@ -1,0 +1,137 @@
+"""Sets the meter up around a run, from before its agent is imported until its last call is counted."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from taximeter.api.options import Options, compiled
+from taximeter.api.plan import Plan
+from taximeter.api.resuming import resume
+from taximeter.evals.gate.protocol import Gate
+from taximeter.evals.journal import Journal
+from taximeter.evals.players import LocalPlayer, Player
+from taximeter.evals.runner import Runner
+from taximeter.evals.suite import Suite
+from taximeter.metering import tap
+from taximeter.metering.backoff import Backoff
+from taximeter.metering.cassettes import Cassettes
+from taximeter.metering.ledger import Ledger
+from taximeter.metering.policy import Policy
+from taximeter.metering.scope import catching_strays, entered, scope_for
+from taximeter.records import Place, Run, RunKind, Sink, format_dollars
+
+_STRAYS = Place("(calls with no owner)", 1)
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
+
+
+class Harness:
+    """Load suites and `plan` inside the `with` block, then `run` once."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.policy = Policy(stream_usage=options.stream_usage, budget=options.cap(), backoff=Backoff())
+        self.journal = Journal()
+        self.cassettes = _cassettes(options)
+        self._ignore = compiled(options.replay_ignore)
+        tape = self.cassettes.tape(_STRAYS, self._ignore) if self.cassettes else None
+        self._strays = Ledger(self.policy, self.journal, tape=tape, ignore=self._ignore)
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self.options.replay:
+            self._cleanup.enter_context(_stand_in_keys())
+        tap.install()
+        self._cleanup.enter_context(catching_strays(scope_for(self._strays)))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def plan(self, suites: Sequence[Suite]) -> Plan:
+        plan = Plan.of(suites, self.options)
+        self.policy.pricer = plan.pricer
+        self._ignore = [*self._ignore, *(pattern for suite in suites for pattern in compiled(suite.replay_ignore))]
+        if self.cassettes:
+            for case in plan.cases:
+                self.cassettes.check(case.name)
+        if not self.options.replay:
+            for model in plan.models:
+                model.check()
+        return plan
+
+    def local_player(self, plan: Plan) -> LocalPlayer:
+        return LocalPlayer(plan.subjects, self.policy, self.cassettes, self._ignore)
+
+    async def run(
+        self, plan: Plan, gate: Gate, sinks: Sequence[Sink], *, kind: RunKind = "eval", player: Player | None = None
+    ) -> Run:
+        """On an interrupt the sinks still get the run as far as it came, and the cancellation goes on."""
+        run = Run(kind=kind, suite=self.options.name)
+        resumed = resume(run, plan) if self.options.resume else None
+        if resumed:
+            run, self.policy.budget = resumed.run, self.options.cap(resumed.spent)
+        player = player or self.local_player(plan)
+        sinks = [*self.options.store_sinks(), *sinks]
+        runner = Runner(
+            plan.cases,
+            gate,
+            player,
+            policy=self.policy,
+            journal=self.journal,
+            sinks=sinks,
+            concurrency=plan.concurrency,
+            finished=resumed.trials if resumed else (),
+        )
+        with entered(scope_for(self._strays)):
+            for model in plan.models:
+                await model.prepare()
+        for sink in sinks:
+            sink.run_started(run, plan.fingerprints)
+        self.journal.connect(sinks)
+        if resumed:
+            self.journal.inherit(resumed.other_calls, dict(resumed.stored.receipts))
+        try:
+            await runner.run_trials()
+        finally:
+            self._strays.close()
+            run = self._with_cassette_notes(runner.conclude(run))
+            for sink in sinks:
+                sink.run_finished(run)
+            await player.close()
+        return run
+
+    def _with_cassette_notes(self, run: Run) -> Run:
+        cassettes, cost, problems = self.cassettes, run.cost, []
+        if cassettes and self._strays.tape:
+            cassettes.save(_STRAYS, self._strays.tape, whole=False)
+        if self._strays.problem and not run.stop:
+            problems.append(f"in a call with no owner, {self._strays.problem}")
+        if cassettes and cassettes.problem:
+            problems.append(cassettes.problem)
+        notes = [*run.notes, *problems]
+        if cassettes and cassettes.mode == "record" and cost.spent != cost.dollars:
+            notes.append(
+                f"reusing the cassettes in {self.options.record} saved {format_dollars(cost.dollars - cost.spent)}"
+            )
+        return replace(run, notes=tuple(notes), verdict="error" if problems and run.verdict == "pass" else run.verdict)
+
+
+def _cassettes(options: Options) -> Cassettes | None:
+    if options.replay:
+        return Cassettes(Path(options.replay), "replay")
+    return Cassettes(Path(options.record), "afresh" if options.rerecord else "record") if options.record else None
+
+
+@contextmanager
+def _stand_in_keys() -> Iterator[None]:
+    """The SDKs refuse to start without a key, although a replay sends nothing."""
+    missing = [name for name in _KEY_VARIABLES if not os.environ.get(name)]
+    os.environ.update(dict.fromkeys(missing, "taximeter-replay-needs-no-key"))
+    try:
+        yield
+    finally:
+        for name in missing:
+            os.environ.pop(name, None)

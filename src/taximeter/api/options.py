@@ -1,0 +1,109 @@
+"""The settings of a run, the same from Python and from the command line."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from os import PathLike
+from typing import Literal, TypedDict
+
+from taximeter.errors import UsageError
+from taximeter.metering.budget import Budget
+from taximeter.models.protocol import Model
+from taximeter.records import Sink
+from taximeter.store.writer import StoreSink
+
+StoreMode = Literal["full", "no-text", "off"]
+
+
+class Keywords(TypedDict, total=False):
+    """What `evaluate` and `run_evals` accept. Each is the flag of the same name, and `concurrency` is `-j`."""
+
+    name: str
+    model: str | Model | None
+    concurrency: int | None
+    trials: int | None
+    min_pass_rate: float | None
+    baseline: str | PathLike[str] | None
+    max_cost_rise: float | None
+    budget: Decimal | float | str | None
+    record: str | PathLike[str] | None
+    rerecord: bool
+    replay: str | PathLike[str] | None
+    replay_ignore: Sequence[str]
+    resume: bool
+    prices: Mapping[str, Mapping[str, object]]
+    price_as: str | None
+    stream_usage: bool
+    store: StoreMode | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    name: str = ""
+    """What the run is stored under, and found by when it is resumed."""
+    model: str | Model | None = None
+    concurrency: int | None = None
+    trials: int | None = None
+    min_pass_rate: float | None = None
+    baseline: str | PathLike[str] | None = None
+    max_cost_rise: float | None = None
+    """In percent."""
+    budget: Decimal | float | str | None = None
+    record: str | PathLike[str] | None = None
+    rerecord: bool = False
+    replay: str | PathLike[str] | None = None
+    replay_ignore: Sequence[str] = ()
+    resume: bool = False
+    prices: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    price_as: str | None = None
+    stream_usage: bool = True
+    store: str | None = None
+    """A `StoreMode`. By default TAXIMETER_STORE, or `full`."""
+
+    def __post_init__(self) -> None:
+        cassettes = self.record is not None or self.replay is not None
+        conflicts = {
+            "-j must be at least 1": self.concurrency is not None and self.concurrency < 1,
+            "--record and --replay exclude each other; --record alone reuses what is there": self.record
+            and self.replay,
+            "--rerecord needs --record DIR": self.rerecord and not self.record,
+            "--baseline needs fresh trials, so it cannot go with --record or --replay": self.baseline and cassettes,
+            "--max-cost-rise needs --baseline FILE": self.max_cost_rise is not None and not self.baseline,
+            "--resume needs the store, which is off": self.resume and self.store_mode == "off",
+            f"--store must be full, no-text or off, not {self.store_mode!r}": self.store_mode
+            not in ("full", "no-text", "off"),
+        }
+        for message, applies in conflicts.items():
+            if applies:
+                raise UsageError(message)
+
+    @property
+    def store_mode(self) -> str:
+        return self.store or os.environ.get("TAXIMETER_STORE") or "full"
+
+    def store_sinks(self) -> list[Sink]:
+        return [] if self.store_mode == "off" else [StoreSink(keep_text=self.store_mode == "full", warn=warn)]
+
+    def cap(self, spent: Decimal = Decimal(0)) -> Budget | None:
+        if self.budget is None:
+            return None
+        try:
+            if (dollars := Decimal(str(self.budget).strip().removeprefix("$"))).is_finite() and dollars >= 0:
+                return Budget(dollars, spent)
+        except ArithmeticError:
+            pass
+        raise UsageError(f"--budget must be a number of dollars, such as 0.50, not {self.budget!r}")
+
+
+def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:
+    try:
+        return [re.compile(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
+    except re.error as error:
+        raise UsageError(f"replay_ignore: {error.pattern!r} is not a regular expression: {error.msg}") from None
+
+
+def warn(message: str) -> None:
+    sys.stderr.write(f"warning: {message}\n")

@@ -1,0 +1,112 @@
+"""Everything that can be checked about a run before it spends anything."""
+
+import hashlib
+import inspect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from taximeter.agent.loop import Agent, models_of, outline_of
+from taximeter.api.options import Options
+from taximeter.errors import UsageError
+from taximeter.evals.cases import Case
+from taximeter.evals.checks import running
+from taximeter.evals.checks.identity import fingerprint
+from taximeter.evals.commands import CommandSubject
+from taximeter.evals.subjects import PythonSubject, Subject, name_of
+from taximeter.evals.suite import Suite
+from taximeter.models.protocol import Model
+from taximeter.wire.prices import Pricer
+
+_DEFAULT_CONCURRENCY = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    suites: Sequence[Suite]
+    cases: Sequence[Case]
+    subjects: Mapping[str, Subject]
+    fingerprints: Mapping[str, str]
+    """The case's own, a dot, and its agent's: a trial of an earlier leg counts only while both are unchanged."""
+    models: Sequence[Model]
+    pricer: Pricer
+    concurrency: int
+
+    @classmethod
+    def of(cls, suites: Sequence[Suite], options: Options) -> "Plan":
+        suites = _with_distinct_names(suites)
+        subjects: dict[str, Subject] = {}
+        fingerprints: dict[str, str] = {}
+        models: list[Model] = []
+        for suite in suites:
+            subject, agent = subject_of(suite, options)
+            if not subject.remembers and (case := next((c for c in suite.cases if len(c.conversation) > 1), None)):
+                raise UsageError(
+                    f"the case {case.name!r} has turns, but {name_of(agent)} cannot remember them: "
+                    "give it a `history` parameter, or make it a class"
+                )
+            subjects.update((case.name, subject) for case in suite.cases)
+            version = _agent_fingerprint(agent, suite, options)
+            fingerprints.update((case.name, f"{fingerprint(case)}.{version}") for case in suite.cases)
+            models += models_of(agent) if isinstance(agent, Agent) else []
+        if not (cases := [case for suite in suites for case in suite.cases]):
+            raise UsageError("there are no cases to run")
+        checks = (check for case in cases for check in chain(case.checks, *(turn.checks for turn in case.turns)))
+        # Trials that set up and tear down shared state would trip over each other.
+        stateful = any(case.setup or case.teardown for case in cases)
+        concurrency = options.concurrency or (1 if stateful else _DEFAULT_CONCURRENCY)
+        models += running.models_of(checks)
+        return cls(suites, cases, subjects, fingerprints, models, pricer_of(suites, options), concurrency)
+
+
+def subject_of(suite: Suite, options: Options) -> tuple[Subject, object]:
+    """The subject, and the agent or command behind it."""
+    if suite.command is not None:
+        if not isinstance(options.model, str | None):
+            raise UsageError("a command's model must be a name")
+        return CommandSubject(suite.command, suite.folder, options.model), suite.command
+    if suite.load_agent is None:
+        raise UsageError(f"{suite.name}: there is no agent to test; add `agent: file.py:name` or `command: ...`")
+    agent = suite.load_agent()
+    if isinstance(agent, Agent):
+        agent = agent.fresh(options.model)
+        return PythonSubject(agent), agent
+    return PythonSubject(agent, options.model), agent
+
+
+def pricer_of(suites: Sequence[Suite], options: Options) -> Pricer:
+    prices: dict[str, Mapping[str, object]] = {}
+    for suite in suites:
+        for model, rates in suite.prices.items():
+            if prices.setdefault(model, rates) != rates and model not in options.prices:
+                raise UsageError(f"the suites give different prices for {model!r}; run them apart")
+    if not options.price_as and len({suite.price_as for suite in suites}) > 1:
+        raise UsageError("the suites differ in price_as; run them apart, or pass --price-as")
+    price_as = options.price_as or next((suite.price_as for suite in suites), None)
+    return Pricer({**prices, **options.prices}, price_as)
+
+
+def _with_distinct_names(suites: Sequence[Suite]) -> Sequence[Suite]:
+    """Where two suites have a case of the same name, each gets its suite's name in front."""
+    counts = Counter(case.name for suite in suites for case in suite.cases)
+    if len({suite.name for suite in suites}) < len(suites):
+        raise UsageError("the same suite is given twice")
+    return [
+        replace(s, cases=[replace(c, name=f"{s.name}: {c.name}") if counts[c.name] > 1 else c for c in s.cases])
+        for s in suites
+    ]
+
+
+def _agent_fingerprint(agent: object, suite: Suite, options: Options) -> str:
+    """As much as can be told without running it: not the code that it calls."""
+    if isinstance(agent, Agent):
+        outline = outline_of(agent)
+    else:
+        try:
+            outline = repr(suite.command or inspect.getsource(agent))  # type: ignore[arg-type]
+        except (OSError, TypeError):
+            outline = name_of(agent)
+    model = options.model if isinstance(options.model, str) else ""
+    facts = (outline, model, options.price_as or suite.price_as, options.replay is None)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]

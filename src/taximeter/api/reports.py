@@ -1,0 +1,68 @@
+"""The report files that a command was asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from taximeter.api.options import warn
+from taximeter.errors import UsageError
+from taximeter.records import Run, Sink
+from taximeter.report.files import STDOUT, check_writable
+
+
+@dataclass(frozen=True)
+class ReportFiles(Sink):
+    """A sink, so that an interrupted run is reported too. Bad paths are refused at once."""
+
+    paths: Mapping[str, str]
+    """By form: `json`, `junit`, `markdown` or `html`."""
+
+    @classmethod
+    def asked(cls, **paths: str | None) -> "ReportFiles":
+        given = {form: path for form, path in paths.items() if path is not None}
+        if len(set(given.values())) < len(given):
+            raise UsageError("two reports cannot go to the same place")
+        for path in given.values():
+            check_writable(path)
+        return cls(given)
+
+    @property
+    def takes_stdout(self) -> bool:
+        return STDOUT in self.paths.values()
+
+    def write(self, run: Run) -> None:
+        for form, path in self.paths.items():
+            _write(form, run, path)
+
+    def run_finished(self, run: Run) -> None:
+        for form, path in self.paths.items():
+            try:
+                _write(form, run, path)
+            except UsageError as error:
+                warn(f"{error}; `taximeter show {run.id} --{form} FILE` writes it from the store")
+
+
+def otel_sinks(otel: bool, otel_text: bool) -> list[Sink]:
+    if not (otel or otel_text):
+        return []
+    from taximeter.report.otel import OtelSink
+
+    return [OtelSink(include_text=otel_text, warn=warn)]
+
+
+def _write(form: str, run: Run, path: str) -> None:
+    if form == "json":
+        from taximeter.report.json_report import write_json
+
+        write_json(run, path)
+    elif form == "junit":
+        from taximeter.report.junit import write_junit
+
+        write_junit(run, path)
+    elif form == "markdown":
+        from taximeter.report.markdown import write_markdown
+
+        write_markdown(run, path)
+    else:
+        from taximeter.report.html.page import write_html
+
+        write_html(run, path)

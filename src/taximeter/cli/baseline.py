@@ -1,0 +1,59 @@
+"""`taximeter baseline`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from taximeter.cli import flags
+
+
+def command(
+    suites: flags.Suites,
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE", help="The baseline to write.")],
+    trials: Annotated[int, Option(metavar="N", help="Trials per case.")] = 10,
+    model: flags.Model = None,
+    concurrency: flags.Concurrency = None,
+    budget: flags.Budget = None,
+    resume: flags.Resume = False,
+    prices: flags.Prices = None,
+    price_as: flags.PriceAs = None,
+    no_stream_usage: flags.NoStreamUsage = False,
+    store: flags.Store = None,
+    verbose: flags.Verbose = False,
+) -> None:
+    """Record how each case does today, for `eval --baseline`.
+
+    Failures are measurements here. The file is written only when every trial got a verdict.
+    """
+    from taximeter.api.harness import Harness
+    from taximeter.api.options import Options
+    from taximeter.api.suite_files import load_suites, run_name
+    from taximeter.concurrency import run_blocking
+    from taximeter.evals.gate.baseline_file import Baseline, write_baseline
+    from taximeter.evals.gate.threshold import RecordingGate
+    from taximeter.report.files import check_writable
+    from taximeter.report.terminal import TerminalSink
+
+    check_writable(output)
+    options = Options(
+        name=run_name(suites),
+        model=model,
+        concurrency=concurrency,
+        budget=budget,
+        resume=resume,
+        prices=flags.parsed_prices(prices),
+        price_as=price_as,
+        stream_usage=not no_stream_usage,
+        store=store,
+    )
+    with Harness(options) as harness:
+        plan = harness.plan(load_suites(suites))
+        gate = RecordingGate(plan.cases, trials)
+        run = run_blocking(harness.run(plan, gate, [TerminalSink(verbose=verbose)], kind="baseline"))
+    if run.exit_code:
+        print(f"[baseline] {output} was not written; --resume runs only the trials that are missing")
+    else:
+        write_baseline(Baseline.from_run(run, plan.fingerprints), output)
+        print(f"[baseline] wrote {output}; commit it, and gate with --baseline {output}")
+    raise Exit(run.exit_code)

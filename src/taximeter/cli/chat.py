@@ -1,0 +1,46 @@
+"""`taximeter chat`."""
+
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from taximeter.cli import flags
+
+
+def command(
+    agent: Annotated[
+        str, Argument(metavar="[AGENT]", help="file.py:name, package.module:name, or a suite file.")
+    ] = "taximeter.demo:agent",
+    model: flags.Model = None,
+    budget: flags.Budget = None,
+    prices: flags.Prices = None,
+    price_as: flags.PriceAs = None,
+    no_stream_usage: flags.NoStreamUsage = False,
+    store: flags.Store = None,
+    json: flags.Json = None,
+    html: flags.Html = None,
+    otel: flags.Otel = False,
+    otel_text: flags.OtelText = False,
+) -> None:
+    """Talk to an agent, and see each call and its price."""
+    from taximeter.api.chatting import Chat, suite_for
+    from taximeter.api.options import Options
+    from taximeter.api.reports import ReportFiles, otel_sinks
+    from taximeter.cli.repl import converse
+    from taximeter.report.chat import ChatView
+
+    options = Options(
+        name=agent,
+        model=model,
+        budget=budget,
+        prices=flags.parsed_prices(prices),
+        price_as=price_as,
+        stream_usage=not no_stream_usage,
+        store=store,
+    )
+    view = ChatView()
+    sinks = [view, ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
+    chat = Chat(suite_for(agent), options, sinks)
+    with chat.opened(view.text_arrived):
+        converse(chat, view)
+    raise Exit(chat.exit_code)

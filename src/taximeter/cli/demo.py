@@ -1,0 +1,48 @@
+"""`taximeter demo`."""
+
+import os
+from pathlib import Path
+
+from typer import Exit
+
+from taximeter.cli import flags
+
+_FOLDER = Path(__file__).parents[1] / "demo"
+_RATES = "claude-haiku-4-5"
+_REPLAYING = (
+    "[demo] replaying a real local model (SmolLM2 1.7B) at Haiku 4.5 rates; nothing is spent. "
+    "To go live, set ANTHROPIC_API_KEY or pass --model local."
+)
+
+
+def command(
+    model: flags.Model = None,
+    price_as: flags.PriceAs = None,
+    verbose: flags.Verbose = False,
+    json: flags.Json = None,
+    html: flags.Html = None,
+) -> None:
+    """Run three evals on the bundled agent.
+
+    Live on Haiku 4.5 if ANTHROPIC_API_KEY is set. With no key and no --model, a real model's recorded answers are
+    replayed, while the agent, its tools and the checks really run.
+    """
+    from taximeter.api.evaluating import gate_for
+    from taximeter.api.harness import Harness
+    from taximeter.api.options import Options
+    from taximeter.api.reports import ReportFiles
+    from taximeter.cli.outputs import outputs
+    from taximeter.concurrency import run_blocking
+    from taximeter.evals.suites.load import load_suite
+
+    if model or os.environ.get("ANTHROPIC_API_KEY"):
+        options = Options(name="demo", model=model, price_as=price_as)
+        banner = f"[demo] live on {model or f'anthropic:{_RATES}'}"
+    else:
+        options = Options(name="demo", model="local", price_as=price_as or _RATES, replay=_FOLDER / "cassette")
+        banner = _REPLAYING.replace("Haiku 4.5", price_as or "Haiku 4.5")
+    with outputs(ReportFiles.asked(json=json, html=html), verbose=verbose) as sinks, Harness(options) as harness:
+        plan = harness.plan([load_suite(_FOLDER / "suite.yaml")])
+        print(banner, flush=True)
+        run = run_blocking(harness.run(plan, gate_for(plan.cases, options), sinks))
+    raise Exit(run.exit_code)

@@ -1,0 +1,83 @@
+"""`taximeter eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from taximeter.cli import flags
+
+
+def command(
+    suites: flags.Suites,
+    model: flags.Model = None,
+    keyword: flags.Keyword = None,
+    tags: flags.Tags = None,
+    concurrency: flags.Concurrency = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Trials per case. With --baseline: trials in the first screen.")
+    ] = None,
+    min_pass_rate: Annotated[
+        float | None, Option(metavar="RATE", help="The share of its trials that each case must pass. Default: 1.")
+    ] = None,
+    baseline: Annotated[Path | None, Option(metavar="FILE", help="Go red only on a regression from this.")] = None,
+    max_cost_rise: Annotated[
+        float | None, Option(metavar="PERCENT", help="Go red when a case costs this much more than in the baseline.")
+    ] = None,
+    budget: flags.Budget = None,
+    record: Annotated[Path | None, Option(metavar="DIR", help="Record cassettes, buying only what changed.")] = None,
+    rerecord: Annotated[bool, Option("--rerecord", help="With --record: buy every call again.")] = False,
+    replay: Annotated[Path | None, Option(metavar="DIR", help="Answer from cassettes, and send nothing.")] = None,
+    replay_ignore: Annotated[
+        list[str] | None, Option(metavar="REGEX", help="Text that may differ from the recording. Repeatable.")
+    ] = None,
+    resume: flags.Resume = False,
+    prices: flags.Prices = None,
+    price_as: flags.PriceAs = None,
+    no_stream_usage: flags.NoStreamUsage = False,
+    store: flags.Store = None,
+    verbose: flags.Verbose = False,
+    json: flags.Json = None,
+    junit: flags.Junit = None,
+    markdown: flags.Markdown = None,
+    html: flags.Html = None,
+    otel: flags.Otel = False,
+    otel_text: flags.OtelText = False,
+) -> None:
+    """Run suites against their agents.
+
+    Exits 0 if the gate passes, 1 if it is red, 2 on wrong usage or credentials, and 3 if there is no verdict.
+    """
+    from taximeter.api.evaluating import gate_for
+    from taximeter.api.harness import Harness
+    from taximeter.api.options import Options
+    from taximeter.api.reports import ReportFiles, otel_sinks
+    from taximeter.api.suite_files import load_suites, run_name
+    from taximeter.cli.outputs import outputs
+    from taximeter.concurrency import run_blocking
+
+    options = Options(
+        name=run_name(suites),
+        model=model,
+        concurrency=concurrency,
+        trials=trials,
+        min_pass_rate=min_pass_rate,
+        baseline=baseline,
+        max_cost_rise=max_cost_rise,
+        budget=budget,
+        record=record,
+        rerecord=rerecord,
+        replay=replay,
+        replay_ignore=replay_ignore or (),
+        resume=resume,
+        prices=flags.parsed_prices(prices),
+        price_as=price_as,
+        stream_usage=not no_stream_usage,
+        store=store,
+    )
+    files = ReportFiles.asked(json=json, junit=junit, markdown=markdown, html=html)
+    with outputs(files, verbose=verbose) as sinks, Harness(options) as harness:
+        plan = harness.plan(load_suites(suites, keyword, tags or ()))
+        gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))
+        run = run_blocking(harness.run(plan, gate, [*sinks, *otel_sinks(otel, otel_text)]))
+    raise Exit(run.exit_code)

@@ -1,0 +1,50 @@
+"""The arguments and options that several commands share, so that they agree."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from taximeter.errors import UsageError
+
+Suites = Annotated[list[Path], Argument(metavar="SUITE...", help="Suite files: YAML, JSON or Python.")]
+Model = Annotated[
+    str | None,
+    Option("--model", metavar="MODEL", help="anthropic:NAME, openai:NAME, ollama:NAME, local or local:FILE.gguf."),
+]
+Keyword = Annotated[str | None, Option("-k", metavar="TEXT", help="Only the cases whose name contains this.")]
+Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only the cases with this tag. Repeatable.")]
+Concurrency = Annotated[
+    int | None,
+    Option("-j", "--concurrency", metavar="N", help="Trials at once. Default: 8, or 1 with setup or teardown."),
+]
+Budget = Annotated[str | None, Option("--budget", metavar="DOLLARS", help="Stop spending at this total.")]
+Resume = Annotated[bool, Option("--resume", help="Carry on with the last run of this suite.")]
+Prices = Annotated[
+    list[str] | None,
+    Option("--price", metavar="MODEL=IN,OUT", help="A model's dollars per million tokens. Repeatable."),
+]
+PriceAs = Annotated[str | None, Option("--price-as", metavar="MODEL", help="Price every call as this model's.")]
+NoStreamUsage = Annotated[bool, Option("--no-stream-usage", help="Never ask a Chat stream for its usage.")]
+Store = Annotated[
+    str | None, Option("--store", metavar="MODE", help="What the run store keeps: full (default), no-text or off.")
+]
+Verbose = Annotated[bool, Option("-v", "--verbose", help="Show every call of every case.")]
+Json = Annotated[str | None, Option("--json", metavar="FILE", help="Write JSON; - is stdout.")]
+Junit = Annotated[str | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")]
+Markdown = Annotated[str | None, Option("--markdown", metavar="FILE", help="Write a pull-request summary.")]
+Html = Annotated[str | None, Option("--html", metavar="FILE", help="Write the viewer, as one page.")]
+Otel = Annotated[bool, Option("--otel", help="Export over OTLP, as the OTEL_* variables say.")]
+OtelText = Annotated[bool, Option("--otel-text", help="Export over OTLP, message text included.")]
+
+
+def parsed_prices(flags: list[str] | None) -> dict[str, dict[str, object]]:
+    prices: dict[str, dict[str, object]] = {}
+    for flag in flags or ():
+        model, _, rates = flag.rpartition("=")
+        if not model or rates.count(",") != 1:
+            raise UsageError(
+                f"--price {flag}: expected MODEL=INPUT,OUTPUT in dollars per million, such as my-model=1,5"
+            )
+        prices[model] = dict(zip(("input", "output"), rates.split(","), strict=True))
+    return prices

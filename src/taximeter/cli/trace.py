@@ -1,0 +1,47 @@
+"""`taximeter trace`."""
+
+import shlex
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from taximeter.cli import flags
+
+# Everything from the program's name on is the program's own, with or without `--`.
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+
+def command(
+    program: Annotated[list[str], Argument(metavar="-- CMD...", help="The program to run, and its arguments.")],
+    budget: flags.Budget = None,
+    prices: flags.Prices = None,
+    price_as: flags.PriceAs = None,
+    no_stream_usage: flags.NoStreamUsage = False,
+    store: flags.Store = None,
+    json: flags.Json = None,
+    html: flags.Html = None,
+    otel: flags.Otel = False,
+    otel_text: flags.OtelText = False,
+) -> None:
+    """Meter any program, in any language, through a loopback proxy.
+
+    The program keeps its input, output and exit code; the trace goes to stderr. Exits 3 if --budget stopped it.
+    """
+    from taximeter.api.options import Options, warn
+    from taximeter.api.programs import run_program
+    from taximeter.api.reports import ReportFiles, otel_sinks
+    from taximeter.api.sessions import MeteredSession
+    from taximeter.concurrency import run_blocking
+    from taximeter.report.live import LiveSink
+    from taximeter.wire.prices import Pricer
+
+    options = Options(name=shlex.join(program), budget=budget, stream_usage=not no_stream_usage, store=store)
+    sinks = [LiveSink(sys.stderr), ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
+    with MeteredSession("trace", options, Pricer(flags.parsed_prices(prices), price_as), sinks) as session:
+        code = run_blocking(run_program(program, session.scope))
+        if not session.ledger.calls():
+            warn(
+                "nothing was metered: the program made no model call, or ignores ANTHROPIC_BASE_URL and OPENAI_BASE_URL"
+            )
+    raise Exit(session.run.exit_code or code)

@@ -1,0 +1,80 @@
+"""Builds a `Call` in two steps: as its request leaves, and when its response is in."""
+
+import time
+from dataclasses import replace
+
+from taximeter.metering.scope import Scope
+from taximeter.records import MAIN, Call
+from taximeter.wire.shapes import Price, Prompt, Reading
+
+
+def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str | None = None) -> Call:
+    """The call placed in its trial's tree. Until it is `answered` it reads as lost, with an unknown cost."""
+    ledger, agent = scope.ledger, agent or scope.agent
+    call = Call(
+        id=call_id,
+        agent=agent or MAIN,
+        parent_tool_call_id=scope.parent_tool_call_id,
+        turn=ledger.turn,
+        attribution=scope.attribution,
+        model=prompt.model,
+        api=api,
+        status=None,
+        complete=False,
+        error="no response was seen",
+        started_at=time.time(),
+        system=prompt.system,
+        messages=prompt.messages,
+        offered_tools=prompt.tools,
+        settings=prompt.settings,
+    )
+    for view in scope.views:
+        view.append((ledger, call_id))
+    return ledger.place_call(call, named=agent is not None)
+
+
+def answered(
+    call: Call,
+    reading: Reading,
+    price: Price,
+    *,
+    status: int | None = 200,
+    error: str | None = None,
+    rejected: bool = False,
+    replayed: bool = False,
+    seconds: float = 0.0,
+    first_chunk_seconds: float | None = None,
+) -> Call:
+    usage = reading.usage
+    return replace(
+        call,
+        model=reading.model or call.model,
+        provider=price.provider,
+        stop_reason=reading.stop_reason,
+        raw_stop_reason=reading.raw_stop_reason,
+        text=reading.message.text,
+        reasoning=reading.reasoning,
+        tool_calls=reading.message.tool_calls,
+        compacted=reading.compacted,
+        response_id=reading.response_id,
+        input_tokens=usage.input_tokens if usage else None,
+        cache_read_tokens=usage.cache_read_tokens if usage else None,
+        cache_write_tokens=usage.cache_write_tokens if usage else None,
+        output_tokens=usage.output_tokens if usage else None,
+        reasoning_tokens=usage.reasoning_tokens if usage else None,
+        cost=price.cost,
+        rates=price.rates,
+        priced_as=price.priced_as,
+        usage=reading.raw_usage,
+        replayed=replayed,
+        status=status,
+        error=error,
+        rejected=rejected,
+        complete=reading.complete or rejected,
+        seconds=seconds,
+        first_chunk_seconds=first_chunk_seconds,
+    )
+
+
+def price_of(call: Call) -> Price:
+    return Price(cost=call.cost, provider=call.provider, rates=call.rates, priced_as=call.priced_as)

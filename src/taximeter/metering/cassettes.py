@@ -1,0 +1,139 @@
+"""Cassette files: one readable JSON file per case, holding a tape per trial."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal
+
+from taximeter.errors import UsageError
+from taximeter.metering.tape import Answer, Recorded, Tape
+from taximeter.records import Place, decimal_text
+from taximeter.wire.shapes import Price
+
+FORMAT = 1
+
+Mode = Literal["replay", "record", "afresh"]
+
+
+class Cassettes:
+    def __init__(self, folder: Path, mode: Mode) -> None:
+        self._folder = folder
+        self.mode = mode
+        self.problem: str | None = None
+        """Why something could not be recorded. The run goes on, since its calls are paid for."""
+        if mode == "replay" and not folder.is_dir():
+            raise UsageError(f"{folder}: no such folder of cassettes; make one with --record {folder}")
+        if mode != "replay":
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise UsageError(f"{folder}: cannot record here: {error.strerror}") from None
+
+    def check(self, case: str) -> None:
+        """Raise UsageError now if the case's cassette cannot be read."""
+        if self.mode != "afresh":
+            self._read(case)
+
+    def tape(self, place: Place, ignore: Sequence[re.Pattern[str]]) -> Tape:
+        trials = {} if self.mode == "afresh" else self._read(place.case)
+        absence = f"{self._path(place.case)} has no trial {place.trial}"
+        if not trials:
+            absence = f"{self._folder} has no cassette for this case"
+        return Tape(trials.get(place.trial, ()), ignore, self.mode == "replay", absence)
+
+    def save(self, place: Place, tape: Tape, *, whole: bool) -> None:
+        """A `whole` trial replaces its recording. One that was cut short only adds to it."""
+        if self.mode == "replay":
+            return
+        entries = tape.played if whole else [*tape.played, *tape.unplayed]
+        if {id(entry) for entry in entries} == {id(entry) for entry in tape.recorded} and (entries or not whole):
+            return
+        try:
+            trials = self._read(place.case)
+        except UsageError:
+            trials = {}  # only when recording afresh: otherwise `check` has refused it
+        trials[place.trial] = entries
+        if any(trials.values()) or self._path(place.case).exists():
+            self._write(place.case, trials)
+
+    def _path(self, case: str) -> Path:
+        plain = unicodedata.normalize("NFKD", case).encode("ascii", "ignore").decode().lower()
+        slug = re.sub(r"[^a-z0-9]+", "-", plain)[:60].strip("-") or "case"
+        digest = hashlib.sha256(case.encode(errors="surrogatepass")).hexdigest()[:8]
+        return self._folder / f"{slug}-{digest}.json"
+
+    def _read(self, case: str) -> dict[int, list[Recorded]]:
+        path = self._path(case)
+        try:
+            data = json.loads(path.read_bytes())
+            version = data["format"]
+            if version == FORMAT:
+                return {int(n): [_decoded(entry) for entry in entries] for n, entries in data["trials"].items()}
+        except FileNotFoundError:
+            return {}
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{path}:{error.lineno}: not a cassette ({error.msg}); restore or delete it") from None
+        except (OSError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+            raise UsageError(
+                f"{path}: not a cassette ({type(error).__name__}: {error}); restore or delete it"
+            ) from None
+        raise UsageError(f"{path}: cassette format {version} is newer than this taximeter reads; upgrade taximeter")
+
+    def _write(self, case: str, trials: dict[int, list[Recorded]]) -> None:
+        encoded = {str(number): [_encoded(entry) for entry in trials[number]] for number in sorted(trials)}
+        text = json.dumps({"format": FORMAT, "case": case, "trials": encoded}, indent=1, ensure_ascii=False)
+        path = self._path(case)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            draft.write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+            draft.replace(path)
+        except OSError as error:
+            self.problem = self.problem or f"cannot write the cassette {path}: {error.strerror}"
+
+
+def _encoded(entry: Recorded) -> dict[str, Any]:
+    answer, price = entry.answer, entry.price
+    data = {"request": entry.request, "response": {"status": answer.status, "headers": answer.headers, **_body(answer)}}
+    if price:
+        data["price"] = {
+            "cost": None if price.cost is None else decimal_text(price.cost),
+            "provider": price.provider,
+            "priced_as": price.priced_as,
+            "rates": {name: decimal_text(rate) for name, rate in price.rates.items()},
+        }
+    return data
+
+
+def _body(answer: Answer) -> dict[str, Any]:
+    try:
+        text = answer.body.decode()
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(answer.body).decode()}
+    try:
+        return {"json": json.loads(text)}
+    except ValueError:
+        return {"events": [event for event in re.split(r"(?<=\n\n)", text) if event]}
+
+
+def _decoded(data: dict[str, Any]) -> Recorded:
+    response, price = data["response"], data.get("price")
+    if "json" in response:
+        body = json.dumps(response["json"]).encode()
+    elif "events" in response:
+        body = "".join(response["events"]).encode()
+    else:
+        body = base64.b64decode(response["base64"])
+    if price:
+        price = Price(
+            cost=None if price["cost"] is None else Decimal(price["cost"]),
+            provider=price["provider"],
+            priced_as=price["priced_as"],
+            rates={name: Decimal(rate) for name, rate in price["rates"].items()},
+        )
+    return Recorded(dict(data["request"]), Answer(int(response["status"]), dict(response["headers"]), body), price)

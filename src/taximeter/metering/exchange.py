@@ -1,0 +1,288 @@
+"""The pipeline: one HTTP exchange with a provider becomes one priced `Call`.
+
+A door calls `begin`, waits while `hold` says so, sends the request unless there is an `answer`, and then shows the
+response to `respond`, `feed` and `finish`. If it gets no whole response it calls `fail` or `abandon`.
+"""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+
+from taximeter.metering import calls, trouble
+from taximeter.metering.backoff import retry_after
+from taximeter.metering.incoming import Incoming
+from taximeter.metering.outgoing import Outgoing
+from taximeter.metering.scope import Scope
+from taximeter.metering.tape import Answer, Recorded, request_key
+from taximeter.records import COMPACTOR, Call, Receipt, Stop
+from taximeter.records.call import new_call_id
+from taximeter.redaction import holds_secret, redact
+from taximeter.wire.edits import error_body
+from taximeter.wire.shapes import Fault, Price, Reading
+
+REWRITTEN_HEADERS = ("content-encoding", "content-length")
+
+_POLL_SECONDS = 0.02
+_LONGEST_NAP = 0.2
+_STALLED_SECONDS = 2.0
+
+
+def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], content: bytes) -> "Exchange | None":
+    """None for traffic that the pipeline leaves alone."""
+    try:
+        request = Outgoing.recognise(method, url, headers, content)
+        if request is None or not (request.endpoint.billable or scope.ledger.tape):
+            return None
+        return Exchange(scope, request)
+    except Exception as error:
+        # A fault in the meter must not break the agent, nor let a trial pass on half a trace.
+        scope.ledger.note_problem(f"taximeter could not meter a request: {error!r}")
+        scope.ledger.finished(scope.ledger.place_call(Call(error=repr(error), complete=False), named=True))
+        if scope.ledger.tape and scope.ledger.tape.offline:
+            raise
+        return None
+
+
+class Exchange:
+    def __init__(self, scope: Scope, request: Outgoing) -> None:
+        self.answer: Answer | None = None
+        self._scope, self._ledger, self._request = scope, scope.ledger, request
+        self._pricer = scope.pricer or scope.ledger.policy.pricer
+        self._began_at = self._sent_at = time.monotonic()
+        self._incoming: Incoming | None = None
+        self._withheld: list[bytes] | None = None
+        self._recorded: Recorded | None = None
+        self._reused: Call | None = None
+        self._live = self._settled = self._held = False
+
+        self._hides_usage = scope.stream_usage and self._ledger.policy.stream_usage and request.ask_for_usage()
+        self._key = request_key(request.identity(), self._ledger.ignore)
+        reusable = self._ledger.take_reusable(self._key)
+        self._call = self._open_call(reusable[0].id if reusable else new_call_id())
+        self._find_answer(reusable)
+
+    @property
+    def edited_body(self) -> bytes | None:
+        return json.dumps(self._request.body).encode() if self._request.edited else None
+
+    @property
+    def rewrites(self) -> bool:
+        """The door must drop `REWRITTEN_HEADERS` from the response."""
+        return bool(self._incoming and self._incoming.rewrites)
+
+    @property
+    def stalled(self) -> bool:
+        """The agent has left this response open, perhaps while it waits for another call."""
+        return bool(self._incoming and time.monotonic() - self._incoming.last_chunk_at > _STALLED_SECONDS)
+
+    def hold(self, *, blocks_loop: bool = False) -> float:
+        """Seconds to wait before asking again. At 0 the request may leave, or has an `answer`."""
+        ledger, policy = self._ledger, self._ledger.policy
+        if self.answer or not self._request.endpoint.billable:
+            return 0
+        if self._held:
+            ledger.excuse(self._began_at)
+        if ledger.aborted:
+            return self._refuse("this trial has ended")
+        if policy.stop:
+            return self._refuse(policy.stop)
+        if policy.backoff and (delay := policy.backoff.delay(self._request.host)):
+            self._held = True
+            return min(delay, _LONGEST_NAP)
+        if (grant := self._reserve(blocks_loop)) == "wait":
+            self._held = True
+            return _POLL_SECONDS
+        if isinstance(grant, Stop):
+            return self._refuse(grant)
+        self._leave()
+        return 0
+
+    def respond(self, status: int, headers: Mapping[str, str]) -> None:
+        if not self._settled:
+            self._incoming = Incoming(self._request.endpoint.api, status, headers, hide_usage=self._hides_usage)
+            if self._ledger.saboteur and self._ledger.saboteur.withholds:
+                self._withheld = []
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Returns the bytes to pass on."""
+        if self._incoming is None:
+            return chunk
+        passed = self._incoming.feed(chunk)
+        if self._withheld is not None:
+            self._withheld.append(passed)
+            return b""
+        if self._incoming.ended:
+            self._settle()  # before the agent sees the last event and acts on it
+        return passed
+
+    def finish(self) -> bytes:
+        """The response is whole. Returns the last bytes to pass on."""
+        self._settle()
+        if self._incoming is None or (self._withheld is not None and self._ledger.aborted):
+            return b""
+        return b"".join([*(self._withheld or ()), self._incoming.rest()])
+
+    def fail(self, reason: str, *, sent: bool) -> None:
+        """The connection broke. A request that was never `sent` is free; any other may have been billed."""
+        self._settle(cut=True, broken=Fault("transient", reason), sent=sent)
+
+    def abandon(self) -> None:
+        """The caller has stopped listening. Does nothing after `finish` or `fail`."""
+        self._settle(cut=True)
+
+    def _open_call(self, call_id: str) -> Call:
+        request, ledger, api = self._request, self._ledger, self._request.endpoint.api
+        if not request.endpoint.billable:
+            return Call()
+        agent = COMPACTOR if request.endpoint.compacts else None
+        call = calls.opened(
+            self._scope, request.api_name, ledger.shared(request.prompt()), call_id=call_id, agent=agent
+        )
+        if request.sensitive:
+            ledger.holds_secret(call_id)
+        if ledger.saboteur and api:
+            request.replace_body(ledger.saboteur.edit(api, request.body, call))
+        return call
+
+    def _find_answer(self, reusable: tuple[Call, Receipt] | None) -> None:
+        tape = self._ledger.tape
+        self._recorded = tape.take(self._key) if tape else None
+        if reusable:
+            self._reused, receipt = reusable
+            self.answer = Answer(200, {"content-type": receipt.content_type}, receipt.body.encode())
+        elif self._recorded:
+            self.answer = self._recorded.answer
+        elif tape and tape.offline:
+            if self._request.endpoint.billable:
+                self._ledger.note_problem(tape.explain_miss(self._request.identity()))
+            self._refuse("this request is not on the cassette")
+
+    def _reserve(self, blocks_loop: bool) -> str | Stop:
+        if not (budget := self._ledger.policy.budget):
+            return "go"
+        request, model = self._request, self._call.model
+        priced = request.endpoint.api and self._pricer.can_price(
+            url=request.url, api=request.endpoint.api, requested_model=model, provider=self._scope.provider
+        )
+        if not priced:
+            return trouble.unpriced_under_cap(model or request.api_name)
+        cannot_wait = blocks_loop or any(other.stalled for other in list(self._ledger.in_flight))
+        return budget.reserve(self._call.id, model, request.size, cannot_wait=cannot_wait)
+
+    def _refuse(self, reason: str | Stop) -> float:
+        if isinstance(reason, Stop):
+            trouble.halt(self._ledger, reason)
+            reason = reason.message
+        headers = {"content-type": "application/json", "x-should-retry": "false"}
+        self.answer = Answer(400, headers, error_body(self._request.endpoint.api, f"taximeter: {reason}"))
+        self._settled = True
+        return 0
+
+    def _leave(self) -> None:
+        ledger = self._ledger
+        if outage := ledger.outages.get(self._key):
+            ledger.excuse(outage.since)
+        if self._held:
+            self._call = replace(self._call, started_at=time.time())
+        self._live, self._sent_at = True, time.monotonic()
+        with ledger.lock:
+            ledger.in_flight.add(self)
+            ledger.started(self._call)
+
+    def _settle(self, *, cut: bool = False, broken: Fault | None = None, sent: bool = True) -> None:
+        with self._ledger.lock:
+            if self._settled or not (self._live or self._incoming):
+                return
+            self._settled = True
+            self._ledger.in_flight.discard(self)
+            reading = self._incoming.reading(cut=cut) if self._incoming else Reading(complete=False)
+            fault = reading.fault or (None if reading.complete else broken or self._garbled(cut))
+            if not self._request.endpoint.billable:
+                if self._scope.attribution == "exact":
+                    self._keep(reading, fault, None)
+                return
+            call = self._closed_call(reading, fault, sent=sent)
+            self._ledger.finished(call, self._keep(reading, fault, call))
+            if self._live:
+                self._account(call, fault)
+            if self._ledger.saboteur and (objection := self._ledger.saboteur.objection(reading)):
+                self._ledger.note_problem(objection)
+                self._ledger.aborted = True
+
+    def _garbled(self, cut: bool) -> Fault | None:
+        # Not for streams: some hosts end a good one without the final event.
+        if cut or not self._incoming or self._incoming.is_stream or self._incoming.unreadable:
+            return None
+        return Fault("transient", "the response is not a whole JSON answer")
+
+    def _closed_call(self, reading: Reading, fault: Fault | None, *, sent: bool) -> Call:
+        incoming, reused = self._incoming, self._reused
+        rejected = incoming.status >= 300 if incoming else not sent
+        error = fault.message if fault else None
+        if not error and not reading.complete:
+            unreadable = incoming and incoming.unreadable
+            error = f"taximeter could not read the response: {unreadable}" if unreadable else "the response was cut"
+        seconds = reused.seconds if reused else time.monotonic() - self._sent_at
+        if reused:
+            self._ledger.excused_seconds -= seconds  # or a second attempt would pass a time limit by accident
+        first_chunk_at = incoming.first_chunk_at if incoming and incoming.is_stream else None
+        return calls.answered(
+            self._call,
+            reading,
+            Price(cost=Decimal(0)) if rejected else self._price(reading),
+            status=incoming.status if incoming else None,
+            error=error and redact(error),
+            rejected=rejected,
+            replayed=reused.replayed if reused else self._recorded is not None,
+            seconds=seconds,
+            first_chunk_seconds=first_chunk_at and first_chunk_at - self._sent_at,
+        )
+
+    def _price(self, reading: Reading) -> Price:
+        if self._reused:
+            return calls.price_of(self._reused)
+        model, recorded = self._call.model, self._recorded and self._recorded.price
+        if recorded and recorded.cost is not None and not any(map(self._pricer.overrides, (model, reading.model))):
+            return recorded
+        if (api := self._request.endpoint.api) is None:
+            return Price()
+        url, at, provider = self._request.url, self._call.started_at, self._scope.provider
+        return self._pricer.price(reading, url=url, api=api, requested_model=model, at=at, provider=provider)
+
+    def _keep(self, reading: Reading, fault: Fault | None, call: Call | None) -> Receipt | None:
+        """Put an answer worth having again on the tape, and return its receipt."""
+        incoming, tape = self._incoming, self._ledger.tape
+        if incoming is None:
+            return None
+        body = incoming.body
+        text = body.decode(errors="replace")
+        said = f"{reading.message.text}\n{reading.reasoning}\n{[c.arguments for c in reading.message.tool_calls]}"
+        if holds_secret(text) or holds_secret(said):
+            self._ledger.holds_secret(self._call.id)
+            if incoming.is_stream and holds_secret(said):
+                return None  # a key split over several events cannot be cut out of them
+            text = redact(text)
+            body = text.encode()
+        if incoming.unreadable or (fault and fault.kind != "request"):
+            return None
+        if tape and not self._recorded:
+            answer = Answer(incoming.status, {"content-type": incoming.content_type}, body)
+            tape.played.append(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
+        paid_for = call and call.complete and not fault and not call.replayed
+        is_text = incoming.is_stream or "json" in incoming.content_type
+        return Receipt(self._key, incoming.content_type, text) if paid_for and is_text else None
+
+    def _account(self, call: Call, fault: Fault | None) -> None:
+        ledger, budget = self._ledger, self._ledger.policy.budget
+        if budget:
+            budget.settle(call)
+            if call.complete and call.cost is None:
+                ledger.policy.halt(trouble.unpriced_under_cap(call.model))
+        if fault or self._incoming:
+            ledger.bought += fault is None
+            wait = retry_after(self._incoming.headers) if fault and self._incoming else None
+            trouble.note_outcome(
+                ledger, fault, key=self._key, host=self._request.host, sent_at=self._sent_at, wait=wait
+            )

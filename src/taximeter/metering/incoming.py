@@ -1,0 +1,68 @@
+"""A response on its way to the agent: read on the side, and passed on as it came."""
+
+import time
+from collections.abc import Mapping
+
+from taximeter.wire.decoding import Decoder
+from taximeter.wire.edits import UsageChunkFilter
+from taximeter.wire.responses import ResponseReader, read_fault
+from taximeter.wire.shapes import Api, Reading
+
+
+class Incoming:
+    def __init__(self, api: Api | None, status: int, headers: Mapping[str, str], *, hide_usage: bool) -> None:
+        self.status = status
+        self.headers = headers
+        self.content_type = headers.get("content-type", "")
+        self.is_stream = "text/event-stream" in self.content_type
+        self.first_chunk_at: float | None = None
+        self.last_chunk_at = time.monotonic()
+        self.unreadable: str | None = None
+        """Why the meter could not read it, which is no fault of the provider's."""
+        self._decoder = Decoder(headers.get("content-encoding", ""))
+        self._reader = ResponseReader(api, status, self.content_type) if api else None
+        self._filter = UsageChunkFilter() if hide_usage and self.is_stream and not self._decoder.failed else None
+        self._decoded: list[bytes] = []
+
+    @property
+    def rewrites(self) -> bool:
+        """The agent gets the body decompressed and a chunk shorter."""
+        return self._filter is not None
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.is_stream and self._reader and self._reader.ended)
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(self._decoded)
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Read a chunk, and return what the agent should get of it."""
+        self.last_chunk_at = time.monotonic()
+        self.first_chunk_at = self.first_chunk_at or self.last_chunk_at
+        decoded = self._decoder.feed(chunk)
+        self._decoded.append(decoded)
+        try:
+            if self._reader and not self.unreadable:
+                self._reader.feed(decoded)
+        except Exception as error:
+            self.unreadable = repr(error)
+        return self._filter.feed(decoded) if self._filter else chunk
+
+    def rest(self) -> bytes:
+        return self._filter.finish() if self._filter else b""
+
+    def reading(self, *, cut: bool) -> Reading:
+        if self._decoder.failed:
+            self.unreadable = f"content-encoding {self.headers.get('content-encoding')}"
+        if self.status >= 300:
+            return Reading(fault=read_fault(self.status, self.body))
+        if self._reader is None:
+            return Reading(complete=not cut)
+        try:
+            if not self.unreadable:
+                return self._reader.finish(cut)
+        except Exception as error:
+            self.unreadable = repr(error)
+        return Reading(complete=False)

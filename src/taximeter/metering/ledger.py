@@ -1,0 +1,141 @@
+"""Collects the calls of one trial, chat or `meter()` block."""
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from taximeter.metering.policy import Policy
+from taximeter.metering.tape import Tape
+from taximeter.records import Call, Place, Receipt, Sink
+from taximeter.records.tree import TreeBuilder
+from taximeter.redaction import redact, redact_deep
+from taximeter.wire.shapes import Api, Prompt, Reading
+
+
+class Saboteur(Protocol):
+    """Lets an audit tamper with a trial's traffic."""
+
+    withholds: bool
+    """Hold each response back until `objection` has seen all of it."""
+
+    def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]: ...
+
+    def objection(self, reading: Reading) -> str | None:
+        """Why the agent must not see this response, which ends the trial."""
+
+
+class Unfinished(Protocol):
+    def abandon(self) -> None: ...
+
+    @property
+    def stalled(self) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Outage:
+    message: str
+    since: float
+    retry_by: float
+    """An SDK that means to retry will have done so by then."""
+
+
+@dataclass(eq=False)
+class Ledger:
+    policy: Policy
+    sink: Sink | None = None
+    place: Place | None = None
+    tape: Tape | None = None
+    reusable: list[tuple[Call, Receipt]] = field(default_factory=list)
+    """Paid for by an earlier attempt at this trial."""
+    ignore: Sequence[re.Pattern[str]] = ()
+    saboteur: Saboteur | None = None
+
+    turn: int = 1
+    problem: str | None = None
+    """Why the pipeline refused a request. It makes the trial an ERROR, whatever the agent did about it."""
+    outages: dict[str, Outage] = field(default_factory=dict)
+    """Requests that the provider failed and has not since answered, by key."""
+    failed_requests: int = 0
+    bought: int = 0
+    excused_seconds: float = 0.0
+    """Time that was not the agent's own: backoff, waits for the budget, and attempts that the provider failed."""
+    closed: bool = False
+    aborted: bool = False
+    """It was ended from outside, so a thread that is still running may spend no more."""
+    in_flight: set[Unfinished] = field(default_factory=set)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    _tree: TreeBuilder = field(default_factory=TreeBuilder)
+    _last_prompts: dict[str, Prompt] = field(default_factory=dict)
+    _sensitive: set[str] = field(default_factory=set)
+    _excused_until: float = 0.0
+
+    def shared(self, prompt: Prompt) -> Prompt:
+        """The prompt built from the objects of the last one like it, so that a resent history takes memory once."""
+        if last := self._last_prompts.get(prompt.system):
+            same = tuple(old if old == new else new for old, new in zip(last.messages, prompt.messages, strict=False))
+            tools = last.tools if last.tools == prompt.tools else prompt.tools
+            prompt = replace(prompt, system=last.system, messages=same + prompt.messages[len(same) :], tools=tools)
+        self._last_prompts[prompt.system] = prompt
+        return prompt
+
+    def place_call(self, call: Call, *, named: bool) -> Call:
+        with self.lock:
+            return self._tree.place(call, named=named)
+
+    def take_reusable(self, key: str) -> tuple[Call, Receipt] | None:
+        with self.lock:
+            index = next((i for i, (_, receipt) in enumerate(self.reusable) if receipt.request_key == key), None)
+            return None if index is None else self.reusable.pop(index)
+
+    def holds_secret(self, call_id: str) -> None:
+        self._sensitive.add(call_id)
+
+    def started(self, call: Call) -> None:
+        if self.sink:
+            self.sink.call_started(self.place, self._redacted(call))
+
+    def finished(self, call: Call, receipt: Receipt | None = None) -> None:
+        with self.lock:
+            self._tree.add(call)
+            if self.sink:
+                self.sink.call_finished(self.place, self._redacted(call), receipt)
+
+    def calls(self, *, verbatim: bool = False) -> list[Call]:
+        """Only checks see them `verbatim`, since one may be looking for a leaked key."""
+        with self.lock:
+            calls = self._tree.calls()
+        # A key in one request's tool result also shows in the earlier call that asked for the tool.
+        return [redact_deep(call) for call in calls] if self._sensitive and not verbatim else calls
+
+    def note_problem(self, message: str) -> None:
+        self.problem = self.problem or redact(message)
+
+    def excuse(self, since: float) -> None:
+        """Take the time from `since` until now off the agent's clock, once however many calls waited through it."""
+        with self.lock:
+            now = time.monotonic()
+            self.excused_seconds += max(0.0, now - max(since, self._excused_until))
+            self._excused_until = now
+
+    def excuse_waiting(self) -> None:
+        """Excuse the time that an SDK is spending on its own backoff, before it sends a failed request again."""
+        if not self.in_flight:
+            now = time.monotonic()
+            for outage in list(self.outages.values()):
+                if now < outage.retry_by:
+                    self.excuse(outage.since)
+
+    def close(self) -> None:
+        """Calls that are still open count as cut."""
+        with self.lock:
+            for exchange in list(self.in_flight):
+                exchange.abandon()
+            self.closed = True
+            self._last_prompts.clear()
+
+    def _redacted(self, call: Call) -> Call:
+        return redact_deep(call) if call.id in self._sensitive else call

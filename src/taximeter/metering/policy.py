@@ -1,0 +1,23 @@
+"""The rules that all the calls of one run share."""
+
+from dataclasses import dataclass, field
+
+from taximeter.metering.backoff import Backoff
+from taximeter.metering.budget import Allowance
+from taximeter.records import Stop
+from taximeter.wire.prices import Pricer
+
+
+@dataclass(kw_only=True)
+class Policy:
+    pricer: Pricer = field(default_factory=Pricer)
+    stream_usage: bool = True
+    """Ask a Chat stream for its usage when the caller did not."""
+    budget: Allowance | None = None
+    backoff: Backoff | None = None
+    """Set for evals, which also stop at a bad key or an empty account. A chat or a traced program just carries on."""
+    stop: Stop | None = None
+
+    def halt(self, stop: Stop) -> None:
+        """From now on no request leaves. The first reason is the one reported."""
+        self.stop = self.stop or stop

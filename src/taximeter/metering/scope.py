@@ -1,0 +1,89 @@
+"""Whose call is this? The answer travels with the running task or thread."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from taximeter.metering.ledger import Ledger
+from taximeter.wire.prices import Pricer
+
+View = list[tuple[Ledger, str]]
+"""The calls that one `meter()` block has seen, as their ledgers and ids."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scope:
+    ledger: Ledger
+    views: tuple[View, ...] = ()
+    attribution: Literal["exact", "inferred", "none"] = "exact"
+    agent: str | None = None
+    parent_tool_call_id: str | None = None
+    provider: str | None = None
+    """Set by our own models where the URL does not tell, as for the embedded one."""
+    pricer: Pricer | None = None
+    stream_usage: bool = True
+
+
+current_scope: ContextVar[Scope | None] = ContextVar("taximeter_scope", default=None)
+
+_catch_alls: list[Scope] = []
+
+
+def owner() -> Scope | None:
+    """Where a call made here and now belongs, or None when nothing is being metered."""
+    scope = current_scope.get()
+    if scope and (not scope.ledger.closed or (scope.ledger.aborted and scope.attribution == "exact")):
+        return scope
+    return next(iter(_catch_alls[-1:]), None)
+
+
+def replaying() -> bool:
+    scope = owner()
+    return bool(scope and scope.ledger.tape and scope.ledger.tape.offline)
+
+
+@contextmanager
+def entered(scope: Scope | None) -> Iterator[None]:
+    before = current_scope.get()
+    current_scope.set(scope)
+    try:
+        yield
+    finally:
+        # Not `reset`: a pytest fixture or a generator may leave in another context than it entered.
+        current_scope.set(before)
+
+
+def scope_for(ledger: Ledger) -> Scope:
+    """A fresh scope, whose calls any `meter()` block around it still sees."""
+    outer = current_scope.get()
+    return Scope(ledger, outer.views if outer else ())
+
+
+@contextmanager
+def catching_strays(scope: Scope) -> Iterator[None]:
+    """Send calls that have no owner to `scope`, rather than let them go uncounted."""
+    catch_all = replace(scope, attribution="none")
+    _catch_alls.append(catch_all)
+    try:
+        yield
+    finally:
+        _catch_alls.remove(catch_all)
+
+
+def acting_as(agent: str) -> AbstractContextManager[None]:
+    return _changed(agent=agent)
+
+
+def running_tool(name: str, tool_call_id: str) -> AbstractContextManager[None]:
+    return _changed(agent=name, parent_tool_call_id=tool_call_id)
+
+
+def served_by(provider: str | None) -> AbstractContextManager[None]:
+    return _changed(provider=provider)
+
+
+def _changed(**changes: Any) -> AbstractContextManager[None]:
+    scope = owner()
+    return entered(scope and replace(scope, **changes))

@@ -1,0 +1,174 @@
+"""The in-process door: wraps httpx2 and httpx, so that any SDK built on them passes the pipeline.
+
+The seam is `_send_single_request`. It is private, but unlike the transports it also sees the SDKs' aiohttp option,
+and unlike `send` it sees bytes before they are buffered, and no SDK changes its behaviour when it is wrapped.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from functools import cache, wraps
+from types import ModuleType
+from typing import Any
+
+from taximeter.concurrency import running_loop
+from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange, begin
+from taximeter.metering.import_hook import when_imported
+from taximeter.metering.scope import owner
+from taximeter.metering.threads import patch_threads
+from taximeter.redaction import learn_environment
+
+_NEVER_SENT = (
+    "ConnectError",
+    "ConnectTimeout",
+    "PoolTimeout",
+    "ProxyError",
+    "UnsupportedProtocol",
+    "LocalProtocolError",
+)
+
+_installing = threading.Lock()
+
+
+def install() -> None:
+    """Start watching. The wrappers stay for good, and pass everything through while nothing is being metered."""
+    learn_environment()
+    with _installing:
+        _install_once()
+
+
+@cache
+def _install_once() -> None:
+    patch_threads()
+    for library in ("httpx2", "httpx"):
+        when_imported(library, _patch)
+
+
+def _patch(httpx: ModuleType) -> None:
+    send, send_async = httpx.Client._send_single_request, httpx.AsyncClient._send_single_request
+    if getattr(send, "metered", False):
+        return  # `httpx2.alias_httpx()` makes the two libraries one
+    watched = type("WatchedStream", (_WatchedStream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+    @wraps(send)
+    def metered_send(client: Any, request: Any) -> Any:
+        if not (exchange := _begin(httpx, request)):
+            return send(client, request)
+        try:
+            while delay := exchange.hold(blocks_loop=running_loop() is not None):
+                time.sleep(delay)
+            response = _canned(httpx, exchange, request) or send(client, _outgoing(httpx, exchange, request))
+        except BaseException as error:
+            _failed(exchange, error)
+            raise
+        return _watch(response, exchange, watched)
+
+    @wraps(send_async)
+    async def metered_send_async(client: Any, request: Any) -> Any:
+        if not (exchange := _begin(httpx, request)):
+            return await send_async(client, request)
+        try:
+            while delay := exchange.hold():
+                await asyncio.sleep(delay)
+            response = _canned(httpx, exchange, request) or await send_async(
+                client, _outgoing(httpx, exchange, request)
+            )
+        except BaseException as error:
+            _failed(exchange, error)
+            raise
+        return _watch(response, exchange, watched)
+
+    metered_send.metered = True  # type: ignore[attr-defined]
+    httpx.Client._send_single_request = metered_send
+    httpx.AsyncClient._send_single_request = metered_send_async
+
+
+def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
+    if not (scope := owner()):
+        return None
+    try:
+        content = request.content
+    except httpx.RequestNotRead:
+        content = b""  # an upload, which must be left to stream
+    return begin(scope, request.method, str(request.url), dict(request.headers.items()), content)
+
+
+def _outgoing(httpx: ModuleType, exchange: Exchange, request: Any) -> Any:
+    if exchange.edited_body is None:
+        return request
+    headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"content-length"]
+    return httpx.Request(
+        request.method, request.url, headers=headers, content=exchange.edited_body, extensions=request.extensions
+    )
+
+
+def _canned(httpx: ModuleType, exchange: Exchange, request: Any) -> Any:
+    if not (answer := exchange.answer):
+        return None
+    return httpx.Response(answer.status, headers=answer.headers, stream=httpx.ByteStream(answer.body), request=request)
+
+
+def _watch(response: Any, exchange: Exchange, watched: type) -> Any:
+    headers = dict(response.headers.items())
+    if response.is_stream_consumed:
+        # A mock transport hands over a response that is already read and decoded.
+        headers.pop("content-encoding", None)
+        exchange.respond(response.status_code, headers)
+        response._content = exchange.feed(response.content) + exchange.finish()
+        return response
+    exchange.respond(response.status_code, headers)
+    if exchange.rewrites:
+        for name in REWRITTEN_HEADERS:
+            response.headers.pop(name, None)
+    response.stream = watched(response.stream, exchange)
+    return response
+
+
+def _failed(exchange: Exchange, error: BaseException) -> None:
+    if isinstance(error, Exception):
+        name = type(error).__name__
+        exchange.fail(f"{name}: {error}".removesuffix(": "), sent=name not in _NEVER_SENT)
+    else:
+        exchange.abandon()
+
+
+class _WatchedStream:
+    """Shows each chunk to the pipeline on its way to the caller."""
+
+    def __init__(self, stream: Any, exchange: Exchange) -> None:
+        self._stream = stream
+        self._exchange = exchange
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._stream:
+                if passed := self._exchange.feed(chunk):
+                    yield passed
+        except Exception as error:
+            _failed(self._exchange, error)
+            raise
+        if rest := self._exchange.finish():
+            yield rest
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._stream:
+                if passed := self._exchange.feed(chunk):
+                    yield passed
+        except Exception as error:
+            _failed(self._exchange, error)
+            raise
+        if rest := self._exchange.finish():
+            yield rest
+
+    def close(self) -> None:
+        self._exchange.abandon()
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._exchange.abandon()
+        await self._stream.aclose()

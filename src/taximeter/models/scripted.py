@@ -1,0 +1,104 @@
+"""A fake model for unit tests."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from taximeter.errors import AgentError, UsageError, did_you_mean
+from taximeter.metering.exchange import begin
+from taximeter.metering.ledger import Ledger
+from taximeter.metering.scope import owner
+from taximeter.metering.tape import Answer
+from taximeter.models.anthropic import content_blocks, messages_body
+from taximeter.models.protocol import Request
+from taximeter.records import Message, ToolCall
+from taximeter.wire.responses import ResponseReader
+from taximeter.wire.shapes import Reading
+
+Line = str | ToolCall | Sequence[ToolCall] | dict[str, Any] | Exception
+
+_KEYS = ("text", "tools", "stop_reason", "input_tokens", "output_tokens")
+_JSON = {"content-type": "application/json"}
+
+
+class ScriptedModel:
+    """Gives the answers in `script`, in order. Every trial of an eval starts from the top.
+
+    An answer is a text, a `ToolCall` or a list of them, an exception to raise, or a dict with any of `text`, `tools`,
+    `stop_reason`, `input_tokens` and `output_tokens`. Tokens default to a quarter of the characters.
+    It is free, unless `name` is a real model's.
+    """
+
+    def __init__(self, script: Iterable[Line], *, name: str = "scripted") -> None:
+        self._name = name
+        self._script = [line if isinstance(line, Exception) else _as_dict(line) for line in script]
+        self._position = 0
+        self._trial_positions: WeakKeyDictionary[Ledger, int] = WeakKeyDictionary()
+
+    def check(self) -> None:
+        """It needs no key."""
+
+    async def prepare(self) -> None:
+        """It needs no time."""
+
+    async def complete(self, request: Request) -> Reading:
+        position = self._advance()
+        if position >= len(self._script):
+            raise AgentError(f"the scripted model was asked for answer {position + 1}, but has {len(self._script)}")
+        if isinstance(line := self._script[position], Exception):
+            raise line
+        body = json.dumps(messages_body(self._name, replace(request, on_text=None))).encode()
+        answer = await _metered(body, Answer(200, _JSON, self._response(line, position, len(body))))
+        reader = ResponseReader("messages", answer.status, answer.headers["content-type"])
+        reader.feed(answer.body)
+        if (reading := reader.finish()).fault:
+            raise AgentError(reading.fault.message)
+        if request.on_text and reading.message.text:
+            request.on_text(reading.message.text)
+        return reading
+
+    def _advance(self) -> int:
+        scope = owner()
+        if scope and scope.ledger.place:
+            self._trial_positions[scope.ledger] = position = self._trial_positions.get(scope.ledger, 0) + 1
+        else:
+            self._position = position = self._position + 1
+        return position - 1
+
+    def _response(self, line: dict[str, Any], position: int, request_size: int) -> bytes:
+        calls = [replace(call, id=call.id or f"call_{position}_{n}") for n, call in enumerate(line.get("tools", ()))]
+        content = content_blocks(Message("assistant", line.get("text", ""), tuple(calls)))
+        usage = {
+            "input_tokens": line.get("input_tokens", request_size // 4),
+            "output_tokens": line.get("output_tokens", len(json.dumps(content)) // 4),
+        }
+        stop_reason = line.get("stop_reason", "tool_use" if calls else "end_turn")
+        message = {"type": "message", "role": "assistant", "model": self._name, "content": content}
+        return json.dumps({**message, "stop_reason": stop_reason, "usage": usage}).encode()
+
+
+def _as_dict(line: str | ToolCall | Sequence[ToolCall] | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(line, str):
+        return {"text": line}
+    answer = line if isinstance(line, dict) else {"tools": line if isinstance(line, list | tuple) else [line]}
+    if unknown := [key for key in answer if key not in _KEYS]:
+        raise UsageError(f"ScriptedModel: unknown key {unknown[0]!r}{did_you_mean(unknown[0], _KEYS)}")
+    if not all(isinstance(call, ToolCall) for call in answer.get("tools", ())):
+        raise UsageError(f"ScriptedModel: an answer is a text, a ToolCall, a list of them or a dict, not {line!r}")
+    return answer
+
+
+async def _metered(body: bytes, answer: Answer) -> Answer:
+    """Pass the exchange through the pipeline as a real one would, budget and cassettes included."""
+    scope = owner()
+    exchange = scope and begin(replace(scope, provider="scripted"), "POST", "scripted://model/v1/messages", _JSON, body)
+    if not exchange:
+        return answer
+    while delay := exchange.hold():
+        await asyncio.sleep(delay)
+    answer = exchange.answer or answer
+    exchange.respond(answer.status, answer.headers)
+    return replace(answer, body=exchange.feed(answer.body) + exchange.finish())

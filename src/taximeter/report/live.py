@@ -1,0 +1,29 @@
+"""Prints the calls of a chat or a traced program as they finish, and the total on leaving."""
+
+from collections.abc import Sequence
+from typing import TextIO
+
+from taximeter.records import Call, Place, Receipt, Run, Sink
+from taximeter.report import run_lines
+from taximeter.report.ledger import Ledger
+from taximeter.report.lines import session_total, trace_line
+from taximeter.report.screen import Screen
+
+
+class LiveSink(Sink):
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._screen = Screen(stream)
+
+    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+        self.say([trace_line(call)])
+
+    def run_finished(self, run: Run) -> None:
+        calls = list(run.calls())
+        notes = run_lines.cost_lines(Ledger(calls), verbose=False)
+        self.say([*notes, *run_lines.stop_lines(run, "[trace]"), session_total(calls)])
+
+    def show_bill(self, calls: Sequence[Call]) -> None:
+        self.say([*run_lines.cost_lines(Ledger(calls), verbose=True), session_total(calls)])
+
+    def say(self, lines: Sequence[str]) -> None:
+        self._screen.write(lines)
