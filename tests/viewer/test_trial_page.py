@@ -80,10 +80,10 @@ def test_a_traced_program_opens_on_its_prompts_each_shown_once(show, expect):
     expect(page.locator(".pill")).to_have_count(0)
 
 
-def test_a_link_leads_to_a_step_deep_in_a_long_chat(show, expect):
+def test_a_link_leads_to_a_call_deep_in_a_long_chat(show, expect):
     page = show(chat_run(300))
     page.locator(".waterfall button").nth(249).click()
-    assert page.url.endswith("#step=250")
+    assert page.url.endswith("#call=250")
     page.reload()
     expect(page.get_by_text("Release 250 made")).to_be_in_viewport()
 
@@ -122,6 +122,30 @@ def test_the_order_of_arguments_is_no_difference_but_their_values_are(show, expe
     page = show(run, "#case=a&trial=1&vs=2")
     expect(page.locator(".parting h2")).to_contain_text("main gave search other arguments")
     expect(page.locator("mark")).to_have_text(["5", "6"])
+
+
+def test_an_extra_step_does_not_shift_the_steps_after_it(show, expect):
+    def using(number, *names):
+        calls = [call(tool_calls=(ToolCall(name, result="done"),)) for name in names]
+        return trial("a", [*calls, call(text="Booked.")], "Book it.", number)
+
+    page = show(run_of(using(1, "search", "book"), using(2, "search", "confirm", "book")), "#case=a&trial=1&vs=2")
+    expect(page.locator(".parting")).to_contain_text("only one trial takes this step")
+    expect(page.locator(".versus:has(.absent)")).to_contain_text(["confirm", "confirm"])
+    expect(page.locator(".versus.shared")).to_have_count(6)
+
+
+def test_a_reworded_answer_does_not_hide_a_later_difference_in_what_was_done(show, expect):
+    def booking(number, greeting, tool):
+        return trial("a", [call(text=greeting), call(tool_calls=(ToolCall(tool),))], "Book it.", number)
+
+    page = show(run_of(booking(1, "Sure.", "cancel"), booking(2, "Gladly.", "book")), "#case=a&trial=1&vs=2")
+    expect(page.locator(".parting h2")).to_have_text(
+        [
+            "First difference: main answered differently",
+            "First difference beyond wording: main called cancel in one trial and called book in the other",
+        ]
+    )
 
 
 def test_a_resent_image_is_shown_once_folded_and_an_address_is_never_loaded(show, expect):

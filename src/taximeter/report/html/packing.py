@@ -29,7 +29,7 @@ def pack_run(run: Run, history: Sequence[RunSummary] = ()) -> Packed:
 
 
 def _billed(trace: Trace, bill: Bill) -> list[Call]:
-    calls = [call for call in trace]  # noqa: C416 - list() asks for the length, which fetches a stored trace again
+    calls = list(iter(trace))  # list(trace) also asks for its length, which fetches a stored trace again
     bill.add(calls)
     return calls
 

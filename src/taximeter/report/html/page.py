@@ -12,7 +12,7 @@ from taximeter.records import Run, RunSummary
 from taximeter.report.files import open_report
 from taximeter.report.html.packing import pack_run
 
-_STYLES = ("base", "overview", "trial", "charts")
+_STYLES = ("theme", "base", "parts", "overview", "cases", "trial", "conversation", "compare", "charts")
 # Joined into one module, so a file may use what any other declares. `app` starts the page and comes last.
 _SCRIPTS = (
     *("dom", "format", "data", "routes", "plot"),

@@ -16,7 +16,7 @@ function showRoute() {
   const returning = page === home.page && !missing;
   ((returning && home.focus) || VIEW).focus({ preventScroll: true });
   scrollTo(0, returning ? home.scroll : 0);
-  if (route.step) goToStep(route.step);
+  if (route.call) goToCall(route.call);
 }
 
 function pageFor(route) {

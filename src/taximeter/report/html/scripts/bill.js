@@ -5,7 +5,12 @@ function billCard() {
   const modelName = (row) => [row.name || "unnamed model", row.pricedAs && h("small", `priced as ${row.pricedAs}`)];
   const table = h(
     "table.bill",
-    billGroup("By agent", agents, (row) => agentName(row.name), (row) => agentClass(row.name)),
+    billGroup(
+      "By agent",
+      agents,
+      (row) => agentName(row.name),
+      (row) => agentClass(row.name),
+    ),
     billGroup("By model", models, modelName, () => ""),
     h("tfoot", billRow("Total", total)),
   );
@@ -13,11 +18,20 @@ function billCard() {
 }
 
 function billGroup(title, rows, name, colour) {
-  const columns = [["", title], ["", "Calls"], ["wide", "Tokens in"], ["wide", "of which cached"], ["wide", "Tokens out"]];
+  const columns = [
+    ["", title],
+    ["", "Calls"],
+    ["wide", "Tokens in"],
+    ["wide", "of which cached"],
+    ["wide", "Tokens out"],
+  ];
   const share = (row) => h(`span.share.${colour(row)}`, { "--share": row.dollars / (DATA.bill.total.dollars || 1) });
   return h(
     "tbody",
-    h("tr.heads", [...columns, ["", "Cost"]].map(([width, label]) => h(`th.${width}`, { scope: "col" }, label))),
+    h(
+      "tr.heads",
+      [...columns, ["", "Cost"]].map(([width, label]) => h(`th.${width}`, { scope: "col" }, label)),
+    ),
     [...rows].sort((one, other) => other.dollars - one.dollars).map((row) => billRow(name(row), row, share(row))),
   );
 }

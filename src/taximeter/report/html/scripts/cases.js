@@ -24,7 +24,10 @@ function searchableText(item) {
   const inTrial = (trial) => [trial.turns.map((turn) => [turn.prompt, turn.reply]), trial.calls.map(inCall)];
   const said = [...new Set(item.trials.map(inTrial).flat(Infinity))].map(pooled);
   const complaints = item.trials.flatMap((trial) => trial.complaints.map(({ text }) => text));
-  item.searchable = [item.name, item.explanation, item.tags, item.diagnosis, complaints, said].flat().join("\n").toLowerCase();
+  item.searchable = [item.name, item.explanation, item.tags, item.diagnosis, complaints, said]
+    .flat()
+    .join("\n")
+    .toLowerCase();
   return item.searchable;
 }
 
@@ -90,14 +93,23 @@ function caseRow(item) {
 }
 
 function caseTags(item) {
-  return [item.knownFailing && tag("known failing"), item.flaky && tag("flaky", "error"), item.tags.map((name) => tag(name))];
+  return [
+    item.knownFailing && tag("known failing"),
+    item.flaky && tag("flaky", "error"),
+    item.tags.map((name) => tag(name)),
+  ];
 }
 
 function trialMarks(item, { most = Infinity, current }) {
   const mark = (trial) => {
     const label = `Trial ${trial.number}: ${trial.verdict}`;
     const link = { href: trialLink(item, trial), title: label, "aria-label": label };
-    return h(`a.mark.${trial.verdict}`, link, trial === current && { "aria-current": "page" }, VERDICTS[trial.verdict].sign);
+    return h(
+      `a.mark.${trial.verdict}`,
+      link,
+      trial === current && { "aria-current": "page" },
+      VERDICTS[trial.verdict].sign,
+    );
   };
   const hidden = item.trials.length - most;
   return h("div.marks", item.trials.slice(0, most).map(mark), hidden > 0 && h("small", `+${whole(hidden)}`));
@@ -114,7 +126,8 @@ function passRate({ interval, passes, failures, rate, before, change }) {
     h("span", `${passes}/${decided}`),
     decided > 1 && h("span.interval", band, before && h("i", { "--at": before.passes / before.trials })),
     decided > 1 && h("small", { title: range }, `${percent(interval[0])}–${percent(interval[1])}`),
-    before && h(`small.baseline.${tone}`, { worse: "▼ ", better: "▲ " }[tone], `baseline ${before.passes}/${before.trials}`),
+    before &&
+      h(`small.baseline.${tone}`, { worse: "▼ ", better: "▲ " }[tone], `baseline ${before.passes}/${before.trials}`),
   );
 }
 

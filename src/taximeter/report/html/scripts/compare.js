@@ -1,33 +1,53 @@
 // Two trials of a case side by side, step against step.
 
-const EVENT_VERBS = { prompt: "says", reply: "replies", tools: "calls", answer: "answers", result: "returns", failure: "fails" };
+const EVENT_VERBS = {
+  prompt: "says",
+  reply: "replies",
+  tools: "calls",
+  answer: "answers",
+  result: "returns",
+  failure: "fails",
+};
 const SHARED_EVENTS_SHOWN = 4;
 const CONTEXT_CHARACTERS = 300;
+const SHORT_TEXT = 40;
 
 function comparison(item, trial, versus) {
   const trials = [trial, versus];
-  const [ours, theirs] = trials.map(eventsOf);
-  const parting = firstDifference(ours, theirs);
-  const row = (index) => {
-    const pair = [ours[index], theirs[index]];
-    const cells = pair.map((event, side) => eventCell(event, trials[side], index === parting ? pair[1 - side] : null));
-    if (index !== parting) return h(`div.versus.${parting < 0 || index < parting ? "shared" : ""}`, { tabindex: -1, "data-stop": "" }, cells);
-    const title = h("h2", `First difference: ${describeDifference(...pair)}`);
-    return h("div.versus.parting", { tabindex: -1, "data-stop": "" }, title, cells);
-  };
-  const positions = [...Array(Math.max(ours.length, theirs.length)).keys()];
+  const pairs = aligned(eventsOf(trial), eventsOf(versus));
+  const parting = pairs.findIndex(differs);
+  // Models reword themselves on every trial, so the first difference in what was done is pointed out too.
+  const landmarks = new Map([
+    [pairs.find(differsInDeed), "First difference beyond wording"],
+    [pairs[parting], "First difference"],
+  ]);
+  const row = (pair) => comparisonRow(pair, trials, landmarks.get(pair));
   const folded = parting > 2 * SHARED_EVENTS_SHOWN ? parting - SHARED_EVENTS_SHOWN : 0;
+  const setup = setupDifferences(parting < 0 ? pairs : pairs.slice(0, parting + 1));
   const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => call.wordless);
-  const setup = setupDifferences(ours, theirs, parting);
   return h(
     "section.comparison",
     { "aria-label": "Comparison" },
     parting < 0 && !wordless && h("p.notice", "These trials took the same steps and got the same results."),
     wordless && h("p.notice", "No text was kept, so only the agents and the names of their tools are compared."),
     setup.length && h("p.notice", `Sent differently: ${setup.join(", ")}.`),
-    h("div.versus.sides", sideHeading(item, trial, (chosen) => [chosen, versus]), sideHeading(item, versus, (chosen) => [trial, chosen])),
-    folded && fold(`${count(folded, "earlier step")}, the same in both`, () => positions.slice(0, folded).map(row)),
-    positions.slice(folded).map(row),
+    h(
+      "div.versus.sides",
+      sideHeading(item, trial, (chosen) => [chosen, versus]),
+      sideHeading(item, versus, (chosen) => [trial, chosen]),
+    ),
+    folded && fold(`${count(folded, "earlier step")}, the same in both`, () => pairs.slice(0, folded).map(row)),
+    pairs.slice(folded).map(row),
+  );
+}
+
+function comparisonRow(pair, trials, landmark) {
+  const reworded = differs(pair) && pair[0]?.shape === pair[1]?.shape;
+  return h(
+    `div.versus.${landmark ? "parting" : differs(pair) ? "" : "shared"}`,
+    { tabindex: -1, "data-stop": "" },
+    landmark && h("h2", `${landmark}: ${describeDifference(pair)}`),
+    pair.map((event, side) => eventCell(event, trials[side], reworded && pair[1 - side])),
   );
 }
 
@@ -36,7 +56,8 @@ function sideHeading(item, trial, pairWith) {
     const [left, right] = pairWith(item.trials[event.target.selectedIndex]);
     location.hash = trialLink(item, left, { vs: right.number });
   };
-  const option = (choice) => h("option", { selected: choice === trial ? "" : null }, `Trial ${choice.number}: ${choice.verdict}`);
+  const option = (choice) =>
+    h("option", { selected: choice === trial ? "" : null }, `Trial ${choice.number}: ${choice.verdict}`);
   return h(
     "div",
     verdictPill(trial.verdict),
@@ -69,6 +90,9 @@ function eventCell(event, trial, against) {
 
 function markedText(text, other, selector) {
   const [head, middle, tail] = splitAtDifference(text, other);
+  const [common, lengths] = [head.length + tail.length, [text.length, other.length]];
+  const hasLittleInCommon = common < Math.min(...lengths) / 4 && Math.max(...lengths) > SHORT_TEXT;
+  if (hasLittleInCommon) return textBlock(text, selector);
   return h(
     selector,
     head.length > CONTEXT_CHARACTERS ? `…${head.slice(-CONTEXT_CHARACTERS)}` : head,

@@ -6,7 +6,12 @@ function contextCard(trial) {
   const slots = points.length;
   // In a long chat the savings would flatten what was really sent, so they may run off the top.
   const mostSent = largest(points, (point) => point.input);
-  const tokensTop = axisTop(Math.min(largest(points, (point) => point.input + point.dropped), 2 * mostSent));
+  const tokensTop = axisTop(
+    Math.min(
+      largest(points, (point) => point.input + point.dropped),
+      2 * mostSent,
+    ),
+  );
   const costTop = axisTop(points.at(-1).running);
   const series = (classes, span) => bars(points, tokensTop, classes, span);
   const agents = [...new Set(points.map(({ call }) => call.agent))];
@@ -30,12 +35,20 @@ function contextCard(trial) {
     h("h3", "Running cost"),
     plot(
       { label: "Cost so far after each call", top: costTop, tick: roughDollars, classes: "low" },
-      line(points.map((point) => point.running), costTop, "running"),
+      line(
+        points.map((point) => point.running),
+        costTop,
+        "running",
+      ),
     ),
   );
-  const choose = (index) => goToStep(points[index].call.index + 1);
+  const choose = (index) => goToCall(points[index].call.index + 1);
   const describe = (index) => describePoint(points, index);
-  return card("Context and cost", pickable(figure, slots, { initial: slots - 1, describe, choose }), contextNotes(points));
+  return card(
+    "Context and cost",
+    pickable(figure, slots, { initial: slots - 1, describe, choose }),
+    contextNotes(points),
+  );
 }
 
 /**
@@ -45,17 +58,19 @@ function contextCard(trial) {
 function contextPoints(calls) {
   const threads = new Map();
   let running = 0;
-  return calls.filter((call) => !call.rejected).map((call) => {
-    running += call.dollars;
-    const input = call.input ?? 0;
-    const point = { call, running, input, cached: Math.min(call.cacheRead ?? 0, input), dropped: 0 };
-    const key = `${call.parent}/${call.parentTool}`;
-    if (!threads.has(key)) threads.set(key, { agents: new Map(), compactions: 0 });
-    const thread = threads.get(key);
-    if (call.agent === "compactor") thread.compactions += 1;
-    if (isAnswer(call) && input) point.dropped = noteInput(thread, call);
-    return point;
-  });
+  return calls
+    .filter((call) => !call.rejected)
+    .map((call) => {
+      running += call.dollars;
+      const input = call.input ?? 0;
+      const point = { call, running, input, cached: Math.min(call.cacheRead ?? 0, input), dropped: 0 };
+      const key = `${call.parent}/${call.parentTool}`;
+      if (!threads.has(key)) threads.set(key, { agents: new Map(), compactions: 0 });
+      const thread = threads.get(key);
+      if (call.agent === "compactor") thread.compactions += 1;
+      if (isAnswer(call) && input) point.dropped = noteInput(thread, call);
+      return point;
+    });
 }
 
 function noteInput(thread, call) {
@@ -73,7 +88,12 @@ function describePoint(points, index) {
   const { call, cached } = points[index];
   const tokens = call.input === undefined ? "tokens not reported" : `${whole(call.input)} in`;
   const soFar = priceOf(points.slice(0, index + 1).map((point) => point.call));
-  return dotted(`Step ${call.index + 1}`, call.agent, cached ? `${tokens} (${whole(cached)} cached)` : tokens, `${soFar} so far`);
+  return dotted(
+    `Call ${call.index + 1}`,
+    call.agent,
+    cached ? `${tokens} (${whole(cached)} cached)` : tokens,
+    `${soFar} so far`,
+  );
 }
 
 function contextNotes(points) {

@@ -8,7 +8,12 @@ function conversation(trial) {
   const turns = turnsOf(trial);
   const empty = !trial.turns.length && !trial.calls.length && h("p.quiet", "No model call was metered.");
   const length = trial.calls.length > LONG_CONVERSATION ? "long" : "";
-  return h(`section.conversation.${length}`, { "aria-label": "Conversation" }, empty, turns.map((turn) => turnView(turn, trial)));
+  return h(
+    `section.conversation.${length}`,
+    { "aria-label": "Conversation" },
+    empty,
+    turns.map((turn) => turnView(turn, trial)),
+  );
 }
 
 function turnView(turn, trial) {
@@ -20,7 +25,8 @@ function turnView(turn, trial) {
     trial.turns.length > 1 && h("h2.divider", `Turn ${turn.number}`, h("span", price)),
     logged && speech("User", turn.prompt, "user"),
     turn.calls.map((call) => [askedOf(call, logged ? null : "User"), stepView(call, calls)]),
-    replyStandsApart(turn) && speech("Reply", turn.reply ?? "The agent did not answer.", turn.reply === null ? "silent" : ""),
+    replyStandsApart(turn) &&
+      speech("Reply", turn.reply ?? "The agent did not answer.", turn.reply === null ? "silent" : ""),
     turn.judges.map((call) => stepView(call, calls)),
     turn.complaints.map((complaint) => complaintView(complaint, trial.verdict)),
   );
@@ -41,11 +47,13 @@ function askedOf(call, speaker) {
 
 function stepView(call, calls) {
   const isAside = call.agent === "compactor" || call.agent === "judge";
-  const words = call.text && (isAside ? fold(h("span.quiet", oneLine(call.text)), () => textBlock(call.text)) : textBlock(call.text));
+  const words =
+    call.text &&
+    (isAside ? fold(h("span.quiet", oneLine(call.text)), () => textBlock(call.text)) : textBlock(call.text));
   const classes = [agentClass(call.agent), call.rejected && "rejected", call.complaints.length && "faulted"];
   return h(
     `article.step.${classes.filter(Boolean).join(".")}`,
-    { id: `step-${call.index + 1}`, "aria-label": `Step ${call.index + 1}, ${call.agent}` },
+    { id: `call-${call.index + 1}`, "aria-label": `Call ${call.index + 1}, ${call.agent}` },
     stepHeading(call, calls),
     call.reasoning && fold(["Reasoning ", h("span.quiet", oneLine(call.reasoning))], () => textBlock(call.reasoning)),
     words,
@@ -57,9 +65,16 @@ function stepView(call, calls) {
 }
 
 function stepHeading(call, calls) {
-  const tokens = call.input !== undefined && `${whole(call.input)} in · ${call.output === undefined ? "?" : whole(call.output)} out`;
+  const tokens =
+    call.input !== undefined && `${whole(call.input)} in · ${call.output === undefined ? "?" : whole(call.output)} out`;
   const summary = [
-    h("span.who", h("span.number", String(call.index + 1)), agentName(call.agent), h("span.quiet", call.model), stepTags(call)),
+    h(
+      "span.who",
+      h("span.number", String(call.index + 1)),
+      agentName(call.agent),
+      h("span.quiet", call.model),
+      stepTags(call),
+    ),
     h("span.meter", h("span.quiet", dotted(tokens, duration(call.seconds))), h("b", call.price)),
   ];
   const heading = fold(summary, () => callDetails(call, calls), "heading");
@@ -111,7 +126,10 @@ function subagentView(children, calls) {
     `details.fold.subagent.${agentClass(children[0].agent)}`,
     { open: "" },
     h("summary", h("span.quiet", dotted(`${count(billed, "call")} inside`, priceOf(all)))),
-    h("div.nested", children.map((call) => [askedOf(call, null), stepView(call, calls)])),
+    h(
+      "div.nested",
+      children.map((call) => [askedOf(call, null), stepView(call, calls)]),
+    ),
   );
 }
 
@@ -121,12 +139,13 @@ function complaintView(complaint, verdict = "fail") {
 }
 
 /** Moves to a call, and puts it in the address so that the link can be passed on. */
-function goToStep(number) {
-  const heading = document.getElementById(`step-${number}`)?.querySelector("summary");
+function goToCall(number) {
+  const heading = document.getElementById(`call-${number}`)?.querySelector("summary");
   if (!heading) return;
   const query = new URLSearchParams(location.hash.slice(1));
-  query.set("step", number);
+  query.set("call", number);
   history.replaceState(null, "", `#${query}`);
-  for (let outer = heading.closest(".subagent"); outer; outer = outer.parentElement.closest(".subagent")) outer.open = true;
+  for (let outer = heading.closest(".subagent"); outer; outer = outer.parentElement.closest(".subagent"))
+    outer.open = true;
   moveTo(heading);
 }

@@ -1,6 +1,8 @@
 // Lays a trial out as a list of events, and finds where two trials part.
 
-/** An event has a `kind`, an `actor`, the `text` to show, and a `sameness` that is equal when nothing differs. */
+const MOST_ALIGNED_PAIRS = 4_000_000;
+
+/** Events with one `shape` are the same sort of step, and those with one `sameness` do not differ at all. */
 function eventsOf(trial) {
   return turnsOf(trial).flatMap((turn) => {
     const events = [
@@ -14,23 +16,29 @@ function eventsOf(trial) {
   });
 }
 
-function trialEvent(kind, actor, text, { call, sameness = text } = {}) {
-  return { kind, actor, text, call, sameness: JSON.stringify([kind, actor, sameness]), complaints: [] };
+function trialEvent(kind, actor, text, { call, names = "", sameness = text } = {}) {
+  const shape = JSON.stringify([kind === "failure" ? "result" : kind, actor, names]);
+  return { kind, actor, text, call, names, shape, sameness: JSON.stringify([shape, kind, sameness]), complaints: [] };
 }
 
 /** Words that come with a tool call, and attempts that the provider rejected, are noise and not a difference. */
 function callEvents(call) {
   if (call.rejected && !call.complaints.length) return [];
-  const asks = call.tools.map((tool) => (tool.arguments === "{}" ? tool.name : `${tool.name} ${tool.arguments}`)).join("\n");
-  const sameness = call.tools.map((tool) => [tool.name, canonical(tool.arguments)]);
+  const asks = call.tools
+    .map((tool) => (tool.arguments === "{}" ? tool.name : `${tool.name} ${tool.arguments}`))
+    .join("\n");
+  const names = call.tools.map((tool) => tool.name).join(", ");
+  const sameness = call.tools.map((tool) => canonical(tool.arguments));
   const decision = call.tools.length
-    ? trialEvent("tools", call.agent, asks, { call, sameness })
+    ? trialEvent("tools", call.agent, asks, { call, names, sameness })
     : trialEvent("answer", call.agent, call.text || call.error, { call });
   decision.complaints.push(...call.complaints);
-  const results = call.tools.flatMap((tool, index) => [
-    ...callsUnder(call, index).flatMap(callEvents),
-    ...(tool.result === null ? [] : [trialEvent(tool.failed ? "failure" : "result", tool.name, tool.result, { call })]),
-  ]);
+  const results = call.tools.flatMap((tool, index) => {
+    const inside = callsUnder(call, index).flatMap(callEvents);
+    if (tool.result === null) return inside;
+    const result = trialEvent(tool.failed ? "failure" : "result", tool.name, tool.result, { call });
+    return [...inside, { ...result, relayed: inside.length > 0 && !tool.failed }];
+  });
   return [decision, ...callsUnder(call, undefined).flatMap(callEvents), ...results];
 }
 
@@ -39,37 +47,72 @@ function canonical(text) {
   const value = parsedJson(text);
   if (value === undefined || /\d{16}/.test(text)) return text; // parsing would round a number that long
   const isObject = (item) => item && typeof item === "object" && !Array.isArray(item);
-  const sorted = (item) => Object.keys(item).sort().map((key) => [key, item[key]]);
+  const sorted = (item) =>
+    Object.keys(item)
+      .sort()
+      .map((key) => [key, item[key]]);
   return JSON.stringify(value, (_, item) => (isObject(item) ? Object.fromEntries(sorted(item)) : item));
 }
 
-/** The position of the first events that differ, or -1. */
-function firstDifference(ours, theirs) {
-  const longer = ours.length > theirs.length ? ours : theirs;
-  return longer.findIndex((_, index) => ours[index]?.sameness !== theirs[index]?.sameness);
+/** Pairs of events, lined up by shape as a diff would, so that one extra step does not shift all that follow. */
+function aligned(ours, theirs) {
+  const shared = sharedShapes(ours, theirs);
+  const pairs = [];
+  let [i, j] = [0, 0];
+  while (i < ours.length || j < theirs.length) {
+    const [one, other] = [ours[i], theirs[j]];
+    if (one && other && (one.shape === other.shape || shared(i + 1, j + 1) === shared(i, j))) {
+      pairs.push([ours[i++], theirs[j++]]);
+    } else if (one && (!other || shared(i + 1, j) >= shared(i, j + 1))) pairs.push([ours[i++], undefined]);
+    else pairs.push([undefined, theirs[j++]]);
+  }
+  return pairs;
 }
 
-function describeDifference(one, other) {
-  if (!one || !other) return "one trial ends here and the other goes on";
-  const isResult = (event) => event.kind === "result" || event.kind === "failure";
-  if (isResult(one) && isResult(other)) return `${one.actor} returned something else`;
-  if (one.actor !== other.actor) return "the trials take different paths";
-  if (one.kind !== other.kind) return `${one.actor} called a tool in one trial and answered in the other`;
+/** (i, j) => the length of the longest common subsequence from there on. Huge trials are paired in plain order. */
+function sharedShapes(ours, theirs) {
+  if (ours.length * theirs.length > MOST_ALIGNED_PAIRS) return () => 0;
+  const table = Array.from({ length: ours.length + 1 }, () => new Uint16Array(theirs.length + 1));
+  for (let i = ours.length - 1; i >= 0; i -= 1) {
+    for (let j = theirs.length - 1; j >= 0; j -= 1) {
+      const alike = ours[i].shape === theirs[j].shape;
+      table[i][j] = alike ? table[i + 1][j + 1] + 1 : Math.max(table[i + 1][j], table[i][j + 1]);
+    }
+  }
+  return (i, j) => table[i][j];
+}
+
+const differs = ([one, other]) => one?.sameness !== other?.sameness;
+
+function differsInDeed(pair) {
+  // What a subagent's tool returns is that subagent's words.
+  const isWording = ({ kind, relayed }) => ["prompt", "answer", "reply"].includes(kind) || relayed;
+  return differs(pair) && !(pair[0]?.shape === pair[1]?.shape && pair.every(isWording));
+}
+
+function describeDifference([one, other]) {
+  if (!one || !other) return "only one trial takes this step";
+  if (one.shape !== other.shape) {
+    const bothDecided = one.actor === other.actor && (one.names || other.names);
+    const choice = (event) => (event.names ? `called ${event.names}` : "answered");
+    return bothDecided
+      ? `${one.actor} ${choice(one)} in one trial and ${choice(other)} in the other`
+      : "the paths part";
+  }
   if (one.kind === "prompt") return "the prompts differ";
-  if (one.kind !== "tools") return `${one.actor} answered differently`;
-  const names = (event) => event.call.tools.map((tool) => tool.name).join(", ");
-  return names(one) === names(other) ? `${one.actor} gave ${names(one)} other arguments` : `${one.actor} chose other tools`;
+  if (one.kind === "tools") return `${one.actor} gave ${one.names} other arguments`;
+  return `${one.actor} ${one.kind === "result" || one.kind === "failure" ? "returned something else" : "answered differently"}`;
 }
 
-/** What was set up differently for the same step, up to and including the first difference. */
-function setupDifferences(ours, theirs, upTo) {
+/** What the same agent was set up with differently in the two trials. */
+function setupDifferences(pairs) {
   const parts = { model: "model", system: "system prompt", offered: "tools offered" };
   const found = new Set();
-  ours.slice(0, upTo < 0 ? undefined : upTo + 1).forEach(({ call }, index) => {
-    const other = theirs[index]?.call;
-    if (!call || call.agent !== other?.agent) return;
-    for (const [field, name] of Object.entries(parts)) if (call[field] !== other[field]) found.add(`${call.agent}’s ${name}`);
-  });
+  for (const [one, other] of pairs.map((pair) => pair.map((event) => event?.call))) {
+    if (!one || one.agent !== other?.agent) continue;
+    for (const [field, name] of Object.entries(parts))
+      if (one[field] !== other[field]) found.add(`${one.agent}’s ${name}`);
+  }
   return [...found];
 }
 

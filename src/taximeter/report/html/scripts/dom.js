@@ -63,7 +63,10 @@ const card = (title, ...content) => h("section.card", h("h2", title), content);
 /** Terms and their values; a term with no value is left out. */
 function facts(pairs, classes = "facts") {
   const present = pairs.filter((pair) => pair && pair[1]);
-  return h(`dl.${classes}`, present.map(([term, ...value]) => h("div", h("dt", term), h("dd", value))));
+  return h(
+    `dl.${classes}`,
+    present.map(([term, ...value]) => h("div", h("dt", term), h("dd", value))),
+  );
 }
 
 function moveTo(element, block = "center") {

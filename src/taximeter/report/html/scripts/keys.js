@@ -3,8 +3,8 @@
 const follow = (selector) => document.querySelector(selector)?.click();
 
 const SHORTCUTS = [
-  ["Next, previous case or step", { j: () => moveFocus(1), k: () => moveFocus(-1) }],
-  ["Open the case, or what the step was sent", { Enter: null }],
+  ["Next, previous case or call", { j: () => moveFocus(1), k: () => moveFocus(-1) }],
+  ["Open the case, or what the call was sent", { Enter: null }],
   ["Next, previous trial", { "]": () => moveTrial(1), "[": () => moveTrial(-1) }],
   ["Next, previous case, from a trial", { n: () => follow("a[rel=next]"), p: () => follow("a[rel=prev]") }],
   ["Compare with another trial", { c: () => follow("#compare") }],
@@ -65,7 +65,15 @@ function onKey(event) {
 }
 
 function startKeys() {
-  const entry = ([meaning, keys]) => h("div", h("dt", Object.keys(keys).map((key) => h("kbd", key))), h("dd", meaning));
+  const entry = ([meaning, keys]) =>
+    h(
+      "div",
+      h(
+        "dt",
+        Object.keys(keys).map((key) => h("kbd", key)),
+      ),
+      h("dd", meaning),
+    );
   document.getElementById("help-keys").append(...SHORTCUTS.map(entry));
   document.getElementById("show-help").addEventListener("click", () => document.getElementById("help").showModal());
   document.addEventListener("keydown", onKey);

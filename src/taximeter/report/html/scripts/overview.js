@@ -9,7 +9,13 @@ const STOP_TITLES = {
 
 function overview() {
   const history = historyCard();
-  return h("div.stack", verdictBanner(), runNotices(), h(`div.${history ? "pair" : ""}`, billCard(), history), casesCard());
+  return h(
+    "div.stack",
+    verdictBanner(),
+    runNotices(),
+    h(`div.${history ? "pair" : ""}`, billCard(), history),
+    casesCard(),
+  );
 }
 
 function verdictBanner() {
@@ -25,7 +31,10 @@ function verdictBanner() {
   return h(
     `section.card.banner.${RUN.verdict}`,
     h("div.headline", h("span.seal", { "aria-hidden": "true" }, sign), h("div", h("h1", word), h("p", tally))),
-    facts([costFigure(), trialsFigure(), reliabilityFigure(), RUN.seconds && ["Time", duration(RUN.seconds)]], "figures"),
+    facts(
+      [costFigure(), trialsFigure(), reliabilityFigure(), RUN.seconds && ["Time", duration(RUN.seconds)]],
+      "figures",
+    ),
   );
 }
 
@@ -39,7 +48,10 @@ function reliabilityFigure() {
   const k = RUN.passK.length;
   if (k < 2) return null;
   const title = `The chance that all of ${k} trials of a case pass (pass^${k}), and that at least one does (pass@${k})`;
-  return [`pass^${k}`, h("span", { title }, percent(RUN.passK.at(-1)), h("small", `pass@${k} ${percent(RUN.passAtK.at(-1))}`))];
+  return [
+    `pass^${k}`,
+    h("span", { title }, percent(RUN.passK.at(-1)), h("small", `pass@${k} ${percent(RUN.passAtK.at(-1))}`)),
+  ];
 }
 
 function runNotices() {

@@ -14,7 +14,10 @@ function axisTop(most) {
 
 function plot({ label, top, tick, classes = "" }, ...shapes) {
   const drawing = svg("svg", { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, preserveAspectRatio: "none" }, shapes);
-  const ticks = h("div.ticks", [top, top / 2, 0].map((value) => h("span", tick(value))));
+  const ticks = h(
+    "div.ticks",
+    [top, top / 2, 0].map((value) => h("span", tick(value))),
+  );
   return h(`div.plot.${classes}`, { role: "img", "aria-label": label }, ticks, h("div.canvas", drawing));
 }
 
@@ -32,7 +35,9 @@ function bars(items, top, classes, span) {
 
 /** A line through the values, with a dot on each while there are few. A null is skipped. */
 function line(values, top, classes, dotClass = () => "") {
-  const points = values.map((value, index) => value !== null && `${across(index + 0.5, values.length)} ${up(value, top)}`);
+  const points = values.map(
+    (value, index) => value !== null && `${across(index + 0.5, values.length)} ${up(value, top)}`,
+  );
   const dot = (point, index) => point && svg("path", { class: `dot ${dotClass(index)}`, d: `M${point}h0.01` });
   const path = points.some(Boolean) && svg("path", { class: "line", d: `M${points.filter(Boolean).join("L")}` });
   return svg("g", { class: classes }, path, values.length <= 40 && points.map(dot));
@@ -63,4 +68,8 @@ function pickable(figure, slots, { initial, describe, choose }) {
   return fill(figure, [{ tabindex: 0, onkeydown }, readout]);
 }
 
-const legend = (entries) => h("ul.legend", entries.filter(Boolean).map(([key, label]) => h(`li.${key}`, label)));
+const legend = (entries) =>
+  h(
+    "ul.legend",
+    entries.filter(Boolean).map(([key, label]) => h(`li.${key}`, label)),
+  );

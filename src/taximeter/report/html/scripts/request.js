@@ -25,11 +25,14 @@ function callFacts(call) {
     ["Model", dotted(call.model, call.provider, call.api)],
     ["Tokens in", tokens(call.input, [call.cacheRead, "read from the cache"], [call.cacheWrite, "written to it"])],
     ["Tokens out", tokens(call.output, [call.reasoningTokens, "reasoning"])],
-    ["Price", dotted(call.price, call.pricedAs && `priced as ${call.pricedAs}`, call.replayed && "replayed, so not spent")],
+    [
+      "Price",
+      dotted(call.price, call.pricedAs && `priced as ${call.pricedAs}`, call.replayed && "replayed, so not spent"),
+    ],
     ["Per million tokens", call.rates],
     ["Time", dotted(duration(call.seconds), call.firstChunk && `first chunk after ${duration(call.firstChunk)}`)],
     ["Ended", dotted(call.stop, call.status ? `HTTP ${call.status}` : "no response")],
-    ["Call", dotted(call.id, call.inferred && "its trial was inferred from the thread that made it")],
+    ["Id", dotted(call.id, call.inferred && "its trial was inferred from the thread that made it")],
   ]);
 }
 

@@ -1,4 +1,4 @@
-// What is shown is in the address: #case=NAME&trial=2, with &vs=1 to compare and &step=3 to point at a call.
+// What is shown is in the address: #case=NAME&trial=2, with &vs=1 to compare and &call=3 to point at a call.
 
 const OTHER_CALLS_LINK = "#other-calls";
 
@@ -23,7 +23,7 @@ function currentRoute() {
     item,
     trial: item && (numbered("trial") ?? tellingTrial(item)),
     versus: numbered("vs"),
-    step: query.get("step"),
+    call: query.get("call"),
   };
 }
 

@@ -11,8 +11,17 @@ const isAnswer = (call) => !call.rejected && call.agent !== "judge" && call.agen
  */
 function turnsOf(trial) {
   if (trial.arranged) return trial.arranged;
-  const logged = trial.turns.map(({ prompt, reply }) => ({ prompt: pooled(prompt), reply: reply === null ? null : pooled(reply) }));
-  const turns = (logged.length ? logged : [{}]).map((turn, index) => ({ ...turn, number: index + 1, calls: [], judges: [], complaints: [] }));
+  const logged = trial.turns.map(({ prompt, reply }) => ({
+    prompt: pooled(prompt),
+    reply: reply === null ? null : pooled(reply),
+  }));
+  const turns = (logged.length ? logged : [{}]).map((turn, index) => ({
+    ...turn,
+    number: index + 1,
+    calls: [],
+    judges: [],
+    complaints: [],
+  }));
   const turnNumbered = (number) => turns[number - 1] ?? turns.at(-1);
   const calls = callsOf(trial);
   for (const call of calls) {
@@ -21,7 +30,8 @@ function turnsOf(trial) {
     if (parent) parent.children.push(call);
     else turnNumbered(call.turn)[call.agent === "judge" ? "judges" : "calls"].push(call);
   }
-  for (const complaint of trial.complaints) (calls[complaint.call] ?? turnNumbered(complaint.turn)).complaints.push(complaint);
+  for (const complaint of trial.complaints)
+    (calls[complaint.call] ?? turnNumbered(complaint.turn)).complaints.push(complaint);
   trial.arranged = turns;
   return turns;
 }

@@ -1,7 +1,11 @@
 // The pages that show calls: a trial of a case, a chat or traced program, and the calls outside any trial.
 
 function trialPage({ item, trial, versus }) {
-  const body = !trial ? h("p.notice", "This case never ran.") : versus ? comparison(item, trial, versus) : trialBody(trial, trialFindings(trial));
+  const body = !trial
+    ? h("p.notice", "This case never ran.")
+    : versus
+      ? comparison(item, trial, versus)
+      : trialBody(trial, trialFindings(trial));
   return h("div.stack", caseNavigation(item), caseHeading(item, trial, versus), body);
 }
 
@@ -39,7 +43,11 @@ function neighbours(item) {
   const kept = matchingCases();
   const cases = kept.includes(item) ? kept : CASES;
   const position = cases.indexOf(item);
-  return { previous: cases[position - 1], next: cases[position + 1], place: `${whole(position + 1)} of ${whole(cases.length)}` };
+  return {
+    previous: cases[position - 1],
+    next: cases[position + 1],
+    place: `${whole(position + 1)} of ${whole(cases.length)}`,
+  };
 }
 
 function caseNavigation(item) {
@@ -63,12 +71,13 @@ function caseHeading(item, trial, versus) {
     h("div.title", verdictPill(item.verdict), h("h1", item.name), caseTags(item), passRate(item)),
     item.explanation && h("p", item.explanation),
     changed,
-    trial && h(
-      "div.trial-picker",
-      trialMarks(item, { current: trial }),
-      h("span", h("b", `Trial ${trial.number}: ${trial.verdict}`), " ", h("span.quiet", trialFigures(trial))),
-      compareLink(item, trial, versus),
-    ),
+    trial &&
+      h(
+        "div.trial-picker",
+        trialMarks(item, { current: trial }),
+        h("span", h("b", `Trial ${trial.number}: ${trial.verdict}`), " ", h("span.quiet", trialFigures(trial))),
+        compareLink(item, trial, versus),
+      ),
   );
 }
 
@@ -88,14 +97,22 @@ function compareLink(item, trial, versus) {
   if (versus) return h("a.button", { id: "compare", href: trialLink(item, trial) }, "Back to the conversation");
   const other = counterpart(item, trial);
   if (!other) return null;
-  const which = other.verdict === trial.verdict ? "another" : { pass: "a passing", fail: "a failing", error: "another" }[other.verdict];
-  return h("a.button", { id: "compare", href: trialLink(item, trial, { vs: other.number }) }, `Compare with ${which} trial`);
+  const which =
+    other.verdict === trial.verdict
+      ? "another"
+      : { pass: "a passing", fail: "a failing", error: "another" }[other.verdict];
+  return h(
+    "a.button",
+    { id: "compare", href: trialLink(item, trial, { vs: other.number }) },
+    `Compare with ${which} trial`,
+  );
 }
 
 /** Every complaint ahead of the conversation, with a way to its step. One short exchange needs no such index. */
 function trialFindings(trial) {
   const entry = ({ text, call }) => {
-    const jump = call !== null && h("button.link", { type: "button", onclick: () => goToStep(call + 1) }, `Step ${call + 1}`);
+    const jump =
+      call !== null && h("button.link", { type: "button", onclick: () => goToCall(call + 1) }, `Call ${call + 1}`);
     return h("li", oneLine(text, 400), " ", jump);
   };
   const needed = trial.complaints.length && (trial.calls.length > 2 || trial.turns.length > 1);

@@ -8,8 +8,16 @@ function waterfallCard(trial) {
   const waited = spans.some((span) => span.wait > 0);
   return card(
     ["Timeline", h("span.quiet", duration(total), turns.length > 1 && ", without pauses between turns")],
-    h("ol.waterfall", { tabindex: 0, "aria-label": "Calls in time" }, spans.map((span) => waterfallRow(span, total))),
-    waited && legend([["model", "model call"], ["wait", "tools, until the agent’s next call"]]),
+    h(
+      "ol.waterfall",
+      { tabindex: 0, "aria-label": "Calls in time" },
+      spans.map((span) => waterfallRow(span, total)),
+    ),
+    waited &&
+      legend([
+        ["model", "model call"],
+        ["wait", "tools, until the agent’s next call"],
+      ]),
   );
 }
 
@@ -29,13 +37,14 @@ function timeSpans(turns) {
 }
 
 function waterfallRow({ call, start, wait }, total) {
-  const stretch = (classes, from, seconds) => h(`span.${classes}`, { "--from": from / total, "--length": seconds / total });
+  const stretch = (classes, from, seconds) =>
+    h(`span.${classes}`, { "--from": from / total, "--length": seconds / total });
   const doing = call.rejected ? "rejected" : call.tools.map((tool) => tool.name).join(", ");
   return h(
     "li",
     h(
       `button.${agentClass(call.agent)}.${call.rejected ? "rejected" : ""}`,
-      { type: "button", tabindex: -1, title: dotted(doing, call.price), onclick: () => goToStep(call.index + 1) },
+      { type: "button", tabindex: -1, title: dotted(doing, call.price), onclick: () => goToCall(call.index + 1) },
       h("span.number", String(call.index + 1)),
       h("span.clipped", { "--depth": call.depth }, call.agent, " ", h("span.quiet", doing)),
       h("span.track", stretch("model", start, call.seconds), wait > 0 && stretch("wait", start + call.seconds, wait)),

@@ -1,0 +1,48 @@
+"""Retakes docs/viewer.png from `taximeter demo` and `taximeter view`: python benchmarks/screenshot.py"""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "viewer"))
+
+from chromium import chromium
+
+ROOT = Path(__file__).parents[1]
+PICTURE = ROOT / "docs" / "viewer.png"
+CASE = "researcher"
+MOST_BYTES = 300_000
+
+
+def taximeter(folder, *arguments):
+    """With no key, so that the demo replays its recording and spends nothing."""
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("ANTHROPIC_", "TAXIMETER_"))
+    }
+    program = Path(sysconfig.get_path("scripts"), "taximeter")
+    subprocess.run([program, *arguments], cwd=folder, env=environment, check=True)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        taximeter(folder, "demo")
+        taximeter(folder, "view", "--no-open", "-o", "demo.html")
+        with chromium() as browser:
+            page = browser.new_page(viewport={"width": 1200, "height": 600}, device_scale_factor=1.5)
+            page.goto(Path(folder, "demo.html").as_uri())
+            page.get_by_role("link", name=CASE).click()
+            page.locator(".conversation").wait_for()
+            page.set_viewport_size({"width": 1200, "height": 900})
+            page.mouse.move(0, 0)
+            shown = page.locator("body").inner_text()
+            assert not any(str(path) in shown for path in (folder, ROOT, Path.home())), "a local path is on the page"
+            bottom = page.locator(".trial").evaluate("trial => trial.getBoundingClientRect().bottom")
+            page.screenshot(path=PICTURE, full_page=True, clip={"x": 0, "y": 0, "width": 1200, "height": bottom + 24})
+    assert PICTURE.stat().st_size < MOST_BYTES, "the picture is too large for the README"
+
+
+if __name__ == "__main__":
+    main()
