@@ -26,6 +26,7 @@ from taximeter.records import (
 )
 from taximeter.store.database import store_directory
 from taximeter.store.reader import Store
+from taximeter.store.textless import NOT_KEPT
 
 
 def full_call():
@@ -255,4 +256,5 @@ def test_without_text_nothing_that_was_said_reaches_the_disk():
     assert not any(secret.encode() in path.read_bytes() for path in store_directory().glob("runs.db*"))
     loaded = Store.open().load()
     assert (loaded.suite, loaded.cost) == ("node", run.cost)
-    assert loaded.trials[0].trace.tool_calls == [ToolCall("search", id="t1", is_error=True)]
+    assert loaded.trials[0].trace.tool_calls == [ToolCall("search", NOT_KEPT, "t1", NOT_KEPT, True)]
+    assert not Store.open().keeps_text(run.id)

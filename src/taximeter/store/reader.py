@@ -58,6 +58,11 @@ class Store:
         with self.database.reading():
             return read_fingerprints(self.database, run_id)
 
+    def keeps_text(self, run_id: str) -> bool:
+        """If not, a check of what was said would be looking at placeholders."""
+        with self.database.reading():
+            return bool(self.database.row("SELECT 1 FROM runs WHERE id = ? AND keeps_text", (run_id,)))
+
     def is_running(self, run_id: str) -> bool:
         return locks.is_held(self.database.directory, run_id)
 

@@ -18,7 +18,7 @@ def call_without_text(call: Call) -> Call:
         system="",
         messages=(),
         error=call.error and NOT_KEPT,
-        tool_calls=tuple(ToolCall(asked.name, id=asked.id, is_error=asked.is_error) for asked in call.tool_calls),
+        tool_calls=tuple(map(_tool_call_without_text, call.tool_calls)),
         offered_tools=tuple(ToolSpec(tool.name) for tool in call.offered_tools),
         settings=_numbers(call.settings),
         usage=call.usage and _numbers(call.usage),
@@ -47,6 +47,10 @@ def run_without_text(run: Run) -> Run:
         stop=replace(run.stop, message=NOT_KEPT) if run.stop and run.stop.cause in _MAY_ECHO else run.stop,
         other_calls=trace_without_text(run.other_calls),
     )
+
+
+def _tool_call_without_text(asked: ToolCall) -> ToolCall:
+    return replace(asked, arguments=NOT_KEPT, result=None if asked.result is None else NOT_KEPT)
 
 
 def _numbers(data: dict[str, Any]) -> dict[str, Any]:
