@@ -59,12 +59,12 @@ def test_runs_and_baseline_files_compare_alike_in_any_mix(runs, tmp_path, as_fil
         "  why: first difference, at step 1 inside research: search returned something else for the same arguments",
         '    |   passing: search(query="founder") -> "Ada Okonkwo founded it in 2019."',
         '    |   failing: search(query="founder") -> "No match.\\u001b[2J\\x9b"',
-        "same    dearer: passed 4/4 -> 4/4; cost $0.006000 -> $0.009000 a trial (+50%)",
+        "dearer  dearer: passed 4/4 -> 4/4; cost $0.006000 -> $0.009000 a trial (+50%)",
         "  why: the cost rose through longer answers (100 -> 250 tokens a call)",
         "new     added: passed 1/1; cost $0.006000 a trial",
         "removed gone: passed 4/4; cost $0.006000 a trial",
         "",
-        "4 cases: 1 worse, 1 same, 1 new, 1 removed",
+        "4 cases: 1 worse, 1 dearer, 1 new, 1 removed",
     ]
 
 

@@ -86,14 +86,13 @@ def _change(name: str, old: "RecordedCase | None", new: "RecordedCase | None", w
         return change
     was, now = old.before, new.before
     table = Table(was.trials - was.passed, was.trials, now.trials - now.passed, now.trials)
-    remarks, diagnosis = [], list[str]()
+    remarks = []
     if old.fingerprint and new.fingerprint and old.fingerprint != new.fingerprint:
         remarks.append("the case was edited")
     if table.drop > 0 and fisher_p(table) > _LUCK:
         remarks.append("too few trials to rule out luck")
-    if table.drop > 0 and with_text:
-        diagnosis += route_change(old.behaviour, new.behaviour)
-    if 100 * (new.spending.mean or 0) >= (100 + _NOTABLE_RISE_PERCENT) * (old.spending.mean or 0):
-        diagnosis += explain_rise(old.spending, new.spending)
+    route = route_change(old.behaviour, new.behaviour) if table.drop > 0 and with_text else ()
+    notable = 100 * (new.spending.mean or 0) >= (100 + _NOTABLE_RISE_PERCENT) * (old.spending.mean or 0)
+    rise = explain_rise(old.spending, new.spending) if notable else ()
     setups = setup_changes(old.behaviour.setups, new.behaviour.setups) if with_text else []
-    return replace(change, remarks=remarks, setup_changes=setups, diagnosis=diagnosis)
+    return replace(change, remarks=remarks, setup_changes=setups, diagnosis=(*route, *rise), dearer=bool(rise))

@@ -16,6 +16,7 @@ class CaseChange:
     remarks: Sequence[str] = ()
     setup_changes: Sequence[str] = ()
     diagnosis: Sequence[str] = ()
+    dearer: bool = False
 
 
 def comparison_lines(before: str, now: str, changes: Sequence[CaseChange]) -> list[str]:
@@ -42,7 +43,9 @@ def _direction(change: CaseChange) -> str:
     if not before.trials or not now.trials:
         return "unknown"
     rise = now.passed * before.trials - before.passed * now.trials
-    return "same" if not rise else "better" if rise > 0 else "worse"
+    if rise:
+        return "better" if rise > 0 else "worse"
+    return "dearer" if change.dearer else "same"
 
 
 def _figures(change: CaseChange) -> str:

@@ -17,7 +17,7 @@ from taximeter.evals.diagnosis.routes import Route, as_json
 from taximeter.evals.diagnosis.setups import Setup
 from taximeter.evals.diagnosis.spending import Spending, Usage
 from taximeter.evals.gate.stopping import MOST_RECORDED
-from taximeter.records import Before, CaseResult, Cost, Run, decimal_text, json_default
+from taximeter.records import Before, CaseResult, Cost, Run, json_default
 
 FORMAT = 1
 
@@ -186,13 +186,13 @@ def _document(baseline: Baseline) -> dict[str, Any]:
 
 
 def _case_data(case: RecordedCase, setups: list[str]) -> dict[str, Any]:
-    costs, failing = case.spending.costs, case.behaviour.failing
+    failing = case.behaviour.failing
     return {
         "fingerprint": case.fingerprint,
         "passed": case.before.passed,
         "trials": case.before.trials,
         "cost_per_trial": case.before.cost_per_trial,
-        "agent_costs": None if costs is None else [decimal_text(cost) for cost in costs],
+        "agent_costs": case.spending.costs,
         "usage": asdict(case.spending.usage),
         "rates": case.spending.rates,
         "setups": setups,
@@ -215,6 +215,8 @@ def _laid_out(value: Any, depth: int) -> str:
         if not any(isinstance(item, dict | list | tuple) for item in value.values()):
             return line
         items = [f"{json.dumps(key, ensure_ascii=False)}: {_laid_out(item, depth + 1)}" for key, item in value.items()]
+    elif all(isinstance(item, Decimal) for item in value):
+        return line
     else:
         items = [_laid_out(item, depth + 1) for item in value]
     indent = "  " * depth
