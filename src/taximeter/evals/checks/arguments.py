@@ -70,8 +70,10 @@ def pattern(value: object, what: str) -> re.Pattern[str]:
     if isinstance(value, re.Pattern):
         text(value.pattern, what)
         return value
+    if "\b" in (source := text(value, what)):
+        raise UsageError(rf"{what} holds a backspace where \b was meant: use single quotes in YAML, r'...' in Python")
     try:
-        return re.compile(text(value, what))
+        return re.compile(source)
     except (re.error, OverflowError, RecursionError) as error:
         raise UsageError(f"{what} {reprlib.repr(value)} is not a regular expression: {error}") from None
 

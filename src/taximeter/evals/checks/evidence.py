@@ -17,7 +17,7 @@ def evidence(trace: Trace, reply: str) -> str:
     calls = [call for call in visible_calls(trace) if call.agent != COMPACTOR and call.status is not None]
     asked = {(call.id, tool_call.id) for call in calls for tool_call in call.tool_calls}
     delegated: _Delegated = defaultdict(list)
-    top = []
+    top: list[Call] = []
     for call in calls:
         cause = (call.parent_id, call.parent_tool_call_id)
         (delegated[cause] if cause in asked else top).append(call)

@@ -25,7 +25,8 @@ from taximeter.records import Call, ToolCall, Trace
 
 # OpenAI's APIs have no error flag on a tool result, so frameworks say it in the first words.
 _ERROR_WORDS = re.compile(
-    r'\s*(?:\w*error:|error (?:executing|invoking|calling)\b|an error occurred\b|\{\s*"error"\s*:\s*(?:"[^"]|\{\s*"|true))',
+    r"\s*(?:error:|(?-i:\w+Error):|error (?:executing|invoking|calling)\b|an error occurred\b"
+    r'|\{\s*"error"\s*:\s*(?:"[^"]|\{\s*"|true))',
     re.IGNORECASE,
 )
 

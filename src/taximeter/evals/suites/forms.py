@@ -149,7 +149,8 @@ class CheckReader:
         with At(name):
             name = _refuse_unknown(name)
             if value is None and (name not in FORMS or FORMS[name].needs_value or name == "tool_call"):
-                raise UsageError(f"{name} is blank (a text that starts with # needs quotes)")
+                hint = " (in YAML, a text that starts with # needs quotes)" if name.startswith("reply_") else ""
+                raise UsageError(f"{name} is blank{hint}")
             if name == "any_of":
                 return expect_any_of(*self.checks(value))
             if name == "not":

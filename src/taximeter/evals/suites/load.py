@@ -106,12 +106,11 @@ def _python_suite(name: str, file: Path) -> Suite:
 def _likely_line(file: Path, error: UsageError) -> int:
     """Python values keep no line: look for the case's name, or else for the variable that the error mentions."""
     source = read_text(file)
-    clues = [rf"^{key}\b" for key in (*SUITE_KEYS, "cases") if key in str(error) or key == "cases"]
     if isinstance(error, CaseError):
-        clues = [f"[\"']{re.escape(error.case_name or '')}[\"']"] * bool(error.case_name) + [r"^cases\b"]
+        clues = [f"[\"']{re.escape(error.case_name)}[\"']"] if error.case_name else []
     else:
-        clues.sort(key=lambda clue: clue == r"^cases\b")
-    found = next(filter(None, (re.search(clue, source, re.MULTILINE) for clue in clues)), None)
+        clues = [f"^{key}" for key in SUITE_KEYS if key.removesuffix("s") in str(error)]
+    found = next(filter(None, (re.search(clue, source, re.MULTILINE) for clue in [*clues, "^cases"])), None)
     return source.count("\n", 0, found.start()) + 1 if found else 1
 
 
@@ -159,8 +158,7 @@ def _gather(value: object, folder: Path) -> Iterator[object]:
 
 
 def _agent(value: object, folder: Path) -> Reference:
-    values.text(value, "agent")
-    return Reference.to(value if isinstance(value, str) else "", folder)
+    return Reference.to(value if isinstance(value, str) else values.text(value, "agent"), folder)
 
 
 def _load_agent(agent: Reference, hooks: Sequence[Hook]) -> object:

@@ -15,11 +15,13 @@ MOST_VALUES = 2_000_000
 
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_NUMBER_SIGN = re.compile(r" #\d")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
 _YAML_HINTS = {
     "mapping values are not allowed": "check the indentation, and quote a text that holds ': '",
     "cannot start any token": "indent with spaces, not tabs, and quote a text that starts with @, ` or %",
     "tab character": "indent with spaces",
+    "nesting depth": f"the limit is {DEEPEST} deep",
     "escape character": "put a text with backslashes in single quotes",
     "alphabetic or numeric": "quote a text that starts with * or &",
     "did not find expected": "check the indentation, brackets and quotes",
@@ -133,16 +135,28 @@ def parse_yaml(text: str, file: str, line: int = 1) -> Any:
     if odd := _UNPRINTABLE.search(text):
         at = Origin(file, line + text.count("\n", 0, odd.start()))
         raise error_at(at, f'YAML cannot hold the character U+{ord(odd[0]):04X}; write "\\u{ord(odd[0]):04x}"')
-    builder, origin = _Builder(), Origin(file, line)
+    builder, origin, hashes = _Builder(), Origin(file, line), _number_signs(text)
     try:
         # Events and not yaml.load(), which retypes text, lets keys repeat and builds a tree twice.
         for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-            if (event_line := line + event.start_mark.line) != origin.line:
+            if event.start_mark and (event_line := line + event.start_mark.line) != origin.line:
                 origin = Origin(file, event_line)
+            if event.end_mark and (event.end_mark.line, event.end_mark.column) in hashes and _is_unquoted(event):
+                raise error_at(origin, "' #' starts a comment and cuts this text short; quote it, or write '# '")
             _take(event, builder, origin)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, file, line) from None
+        raise _syntax_error(error, text, Origin(file, line)) from None
     return builder.root
+
+
+def _number_signs(text: str) -> set[tuple[int, int]]:
+    """The line and column of each " #1", as in "order #123", which is seldom meant as a comment."""
+    lines = enumerate(text.split("\n")) if _NUMBER_SIGN.search(text) else ()
+    return {(number, found.start()) for number, line in lines for found in _NUMBER_SIGN.finditer(line)}
+
+
+def _is_unquoted(event: Any) -> bool:
+    return type(event).__name__ == "ScalarEvent" and not event.style
 
 
 def _take(event: Any, builder: _Builder, origin: Origin) -> None:
@@ -170,10 +184,15 @@ def _refuse_second_document(builder: _Builder, origin: Origin) -> None:
         raise error_at(origin, "a file holds one YAML document; remove the '---' above")
 
 
-def _syntax_error(error: Any, file: str, first_line: int) -> Exception:
-    line = first_line + error.problem_mark.line
+def _syntax_error(error: Any, text: str, start: Origin) -> Exception:
+    line = error.problem_mark.line
     message = f"not valid YAML: {error.problem}"
-    if error.context and error.context_mark and first_line + error.context_mark.line != line:
-        message += f" {error.context} that starts on line {first_line + error.context_mark.line}"
-    hint = next((f"; {hint}" for symptom, hint in _YAML_HINTS.items() if symptom in error.problem), "")
-    return error_at(Origin(file, line), message + hint)
+    if error.context and error.context_mark and error.context_mark.line != line:
+        message += f" {error.context} that starts on line {start.line + error.context_mark.line}"
+    hint = next((hint for symptom, hint in _YAML_HINTS.items() if symptom in error.problem), None)
+    nearby = "".join(text.split("\n")[max(line - 1, 0) : line + 1])
+    if "\xa0" in nearby:
+        hint = "a no-break space here or on the line above is not a space to YAML"
+    elif nearby.startswith("```"):
+        hint = "remove the code fence"
+    return error_at(Origin(start.file, start.line + line), f"{message}; {hint}" if hint else message)

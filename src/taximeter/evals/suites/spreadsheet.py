@@ -18,7 +18,7 @@ _Row = tuple[int, list[str]]
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
-_IGNORED = ("notes", "note", "comment", "comments", "description")
+_IGNORED = ("notes", "note", "comment", "comments", "description", "remarks")
 _COLUMNS = (*CASE_KEYS, *CHECK_NAMES)
 _WORDED = ("reply_contains", "reply_lacks", "reply_matches", "not_in_context", "judge")
 _NESTED = ("checks", "turns", "any_of", "not")
@@ -141,7 +141,7 @@ def _argument(name: str, cell: Text) -> Any:
 
 def _flow(cell: Text) -> Any:
     try:
-        return parse_yaml(cell, cell.origin.file, cell.origin.line)
+        return parse_yaml(str(cell), cell.origin.file, cell.origin.line)
     except LocatedError:
         if "\\ud" not in cell.lower():  # JSON's way to escape an emoji is not valid YAML
             raise

@@ -73,6 +73,10 @@ def missing_file(path: Path) -> UsageError:
 
 def _cause(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos :].lstrip(", \n")
+    if rest.startswith("```"):
+        return "remove the code fence"
+    if error.doc == "[":
+        return "a file that holds one list is .json, and .jsonl has a whole value on each line"
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments"
     if rest.startswith(("}", "]")) and error.doc[: error.pos + 1].rstrip("}] \n").endswith(","):

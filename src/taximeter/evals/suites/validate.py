@@ -71,7 +71,7 @@ class CaseReader:
         self._checks = checks
         self._shared = tuple(shared)
         self._defaults = defaults or {}
-        self._readers = {
+        self._readers: dict[str, Callable[[Any], Any]] = {
             **default_readers(checks.folder),
             "checks": checks.checks,
             "turns": self._turns,

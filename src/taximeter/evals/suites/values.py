@@ -12,7 +12,7 @@ from taximeter.evals.checks.matching import Unquoted
 from taximeter.evals.suites.nodes import At, Map, Seq, Text
 
 YES = frozenset({"true", "yes", "y", "x", "1", "on", "wahr", "vrai", "verdadero", "✓", "✔"})
-NO = frozenset({"false", "no", "n", "-", "0", "off", "falsch", "faux", "falso"})
+NO = frozenset({"false", "no", "n", "n/a", "-", "0", "off", "falsch", "faux", "falso"})
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _LITERALS = {"true": True, "false": False, "null": None, "~": None}
