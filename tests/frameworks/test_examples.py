@@ -108,7 +108,8 @@ class MarkingModel:
 @pytest.fixture(params=EXAMPLES)
 def example(request, tmp_path):
     name = request.param
-    folder = shutil.copytree(PROJECT / "examples" / name, tmp_path / "example", ignore=lambda *_: ["node_modules"])
+    left_by_a_run = shutil.ignore_patterns(".*", "node_modules")
+    folder = shutil.copytree(PROJECT / "examples" / name, tmp_path / "example", ignore=left_by_a_run)
     if name == "node":
         (folder / "node_modules").symlink_to(node_modules(name, folder / "package.json"))
         return Example(name, folder, Path(sys.executable).parent)
