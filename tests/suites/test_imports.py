@@ -39,6 +39,14 @@ def test_a_file_in_a_package_can_import_relatively(write):
     assert import_object("shop/clerk.py:items", HERE) is import_object("shop.stock:items", HERE)
 
 
+def test_a_packages_own_modules_hide_no_library(write, monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    write("app/__init__.py", "")
+    write("app/colorsys.py", "")
+    write("app/paint.py", "from colorsys import rgb_to_hsv")
+    assert import_object("app/paint.py:rgb_to_hsv", HERE)(0, 0, 0) == (0, 0, 0)
+
+
 def test_a_file_named_like_a_library_does_not_replace_it(write):
     assert import_object(write("json.py", "x = 1") + ":x", HERE) == 1
     assert sys.modules["json"] is json

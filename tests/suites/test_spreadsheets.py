@@ -86,6 +86,7 @@ def test_the_other_keys_of_a_case_are_columns(load):
         ("name,prompt,tool_call\na,b,FALSE", "2: .*checks nothing"),
         ("name,prompt,tool_call", "1: the file has no cases"),
         ("a,b,c", "1: no header"),
+        pytest.param("name,prompt" + "," * 20_000, "1: more than the limit of 16,384 columns", id="wide"),
         ("name,prompt\né,ü\n".encode() + b"\xff,x", "3: this line is not valid utf-8"),
         (b"PK\x03\x04", " this is a workbook"),
     ],

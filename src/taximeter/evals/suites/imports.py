@@ -61,8 +61,12 @@ def import_file(path: Path, folder: Path) -> ModuleType:
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root = root.parent
     with _lock:
-        for each in dict.fromkeys([root, folder.resolve(), file.parent]):
-            _bring_forward(each)
+        _bring_forward(folder.resolve())
+        # An installed package's root, such as site-packages, keeps its place.
+        if root == file.parent or root in _set_aside or str(root) not in sys.path:
+            _bring_forward(root)
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))  # last, so that a package's own openai.py hides no library
         if file not in _loaded:
             _loaded[file] = _already_imported(file) or _execute(file, root)
         return _loaded[file]

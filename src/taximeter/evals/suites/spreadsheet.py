@@ -18,6 +18,8 @@ _Row = tuple[int, list[str]]
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_HEADER_SAMPLE = 4000
+_MOST_COLUMNS = 16_384  # as in Excel
 _IGNORED = ("notes", "note", "comment", "comments", "description", "remarks")
 _COLUMNS = (*CASE_KEYS, *CHECK_NAMES)
 _WORDED = ("reply_contains", "reply_lacks", "reply_matches", "not_in_context", "judge")
@@ -31,6 +33,8 @@ def parse_csv(text: str, file: str) -> Iterator[Map]:
     delimiter, header_line = _layout(text, file)
     rows = _rows(text, delimiter, file, header_line)
     header = next(rows)[1]
+    if len(header) > _MOST_COLUMNS:
+        raise error_at(Origin(file, header_line), f"more than the limit of {_MOST_COLUMNS:,} columns")
     columns = [_column(title, Origin(file, header_line)) for title in header]
     for key in CASE_KEYS:
         if columns.count(key) > 1 and key not in ("checks", "tags"):
@@ -44,7 +48,7 @@ def parse_csv(text: str, file: str) -> Iterator[Map]:
 
 def _layout(text: str, file: str) -> tuple[str, int]:
     """The delimiter and the line of the header, which may come after a title."""
-    lines = list(enumerate(islice(io.StringIO(text), _TITLE_ROWS), 1))
+    lines = [(line, row[:_HEADER_SAMPLE]) for line, row in enumerate(islice(io.StringIO(text), _TITLE_ROWS), 1)]
     candidates = [
         (line, mark, next(csv.reader([row], delimiter=mark), [])) for line, row in lines for mark in _DELIMITERS
     ]
@@ -96,9 +100,8 @@ def _column(title: str, origin: Origin) -> str | None:
 def _case(columns: Sequence[str | None], cells: Sequence[str], origin: Origin) -> Map:
     case, checks = Map(origin), Seq(origin)
     case["checks"] = checks
-    for number, (column, raw) in enumerate(zip_longest(columns, cells, fillvalue=""), 1):
-        cell = _cell(raw, origin)
-        if column is None or not cell:
+    for number, (column, raw) in enumerate(zip_longest(columns[: len(cells)], cells, fillvalue=""), 1):
+        if column is None or not raw or not (cell := _cell(raw, origin)):
             continue
         if not column:
             hint = "give the column a title, or quote a cell that holds the delimiter"
