@@ -87,6 +87,16 @@ def test_a_stored_trace_is_fetched_once():
     assert fetches == [1]
 
 
+def test_arguments_that_json_cannot_hold_are_still_shown():
+    deep = []
+    for _ in range(20_000):
+        deep = [deep]
+    tools = (ToolCall("odd", {(1, 2): 3}), ToolCall("deep", deep))
+    texts = pack_run(session([call(tool_calls=tools, messages=(Message("assistant", tool_calls=tools),))]))["texts"]
+    assert "{(1, 2): 3}" in texts
+    assert any(text.startswith("[[[") for text in texts)
+
+
 def test_no_key_is_written(written):
     key = "sk-ant-api03-" + "a1B2" * 8
     tool = ToolCall("fetch", {"token": key}, result=key)

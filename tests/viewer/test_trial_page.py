@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from viewer.runs import answered, call, chat_run, eval_run, refund_trial, session, store, trial
 
-from taximeter.records import Attachment, CaseResult, Complaint, Message, Run, ToolCall, ToolSpec, TurnLog
+from taximeter.records import Attachment, Call, CaseResult, Complaint, Message, Run, ToolCall, ToolSpec, TurnLog
 from taximeter.store.reader import Store
 
 pytestmark = pytest.mark.browser
@@ -103,6 +103,12 @@ def test_the_chart_shows_cache_hits_and_what_compaction_saved(show, expect):
 def test_compaction_by_the_provider_is_measured_around_the_call_that_did_it(show, expect):
     page = show(session([call(170_000), call(203_000, compacted=True), call(24_000)]))
     expect(page.locator(".chart + .footnotes")).to_contain_text("saved about 146K input tokens")
+
+
+def test_calls_with_no_price_or_timing_get_no_chart_that_says_zero(show, expect):
+    page = show(session([Call(model="made-up-9", input_tokens=312)]))
+    expect(page.locator(".step .meter")).to_have_text("312 in · ? outprice unknown")
+    expect(page.locator("aside :is(h2, h3)")).to_have_text(["Context and cost", "Tokens sent", "Bill"])
 
 
 def test_a_failing_trial_stands_beside_a_passing_one_and_rewording_is_not_the_difference(show, expect):

@@ -1,6 +1,7 @@
 """Holds each text, message and attachment once, however often it was sent."""
 
 import json
+import reprlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -35,10 +36,13 @@ class Pools:
         """Kept as text, since JavaScript would round a long number."""
         if value is None or isinstance(value, str):
             return self.text(value)
-        return self.text(json.dumps(value, ensure_ascii=False, default=json_default))
+        try:
+            return self.text(json.dumps(value, ensure_ascii=False, default=json_default))
+        except (TypeError, ValueError, RecursionError):  # keys that are not text, a cycle, or nesting without end
+            return self.text(_spelt_out(value))
 
     def message(self, message: Message) -> int:
-        asked = tuple((call.name, repr(call.arguments)) for call in message.tool_calls)
+        asked = tuple((call.name, _spelt_out(call.arguments)) for call in message.tool_calls)
         key = (message.role, message.text, message.is_error, message.attachments, asked)
         if key not in self._messages:
             self._messages[key] = len(self.messages)
@@ -63,6 +67,13 @@ class Pools:
             self._attachments[attachment] = len(self.attachments)
             self.attachments.append(_pack_attachment(attachment))
         return self._attachments[attachment]
+
+
+def _spelt_out(value: object) -> str:
+    try:
+        return repr(value)
+    except RecursionError:
+        return reprlib.repr(value)
 
 
 def _pack_attachment(attachment: Attachment) -> Packed:

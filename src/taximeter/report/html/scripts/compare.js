@@ -84,7 +84,7 @@ function eventCell(event, trial, against) {
       isModel && h("span.meter.quiet", call.price),
     ),
     text ? words : h("p.quiet", "No text"),
-    event.complaints.map((complaint) => complaintView(complaint, trial.verdict)),
+    event.complaints.map(complaintView),
   );
 }
 

@@ -2,27 +2,31 @@
 
 function contextCard(trial) {
   const points = contextPoints(callsOf(trial));
-  if (!points.length) return null;
-  const slots = points.length;
-  // In a long chat the savings would flatten what was really sent, so they may run off the top.
+  const plots = [tokensPlot(points), costPlot(points)].filter(Boolean);
+  if (!plots.length) return null;
+  const label = "Context and cost by call; the arrow keys pick a call and Enter goes to it";
+  const figure = pickable(h("figure.chart.clickable", { "aria-label": label }, plots), points.length, {
+    initial: points.length - 1,
+    describe: (index) => describePoint(points, index),
+    choose: (index) => goToCall(points[index].call.index + 1),
+  });
+  return card("Context and cost", figure, contextNotes(points));
+}
+
+function tokensPlot(points) {
   const mostSent = largest(points, (point) => point.input);
-  const tokensTop = axisTop(
-    Math.min(
-      largest(points, (point) => point.input + point.dropped),
-      2 * mostSent,
-    ),
-  );
-  const costTop = axisTop(points.at(-1).running);
-  const series = (classes, span) => bars(points, tokensTop, classes, span);
+  if (!mostSent) return null;
+  // In a long chat the savings would flatten what was really sent, so they may run off the top.
+  const mostUncompacted = largest(points, (point) => point.input + point.dropped);
+  const top = axisTop(Math.min(mostUncompacted, 2 * mostSent));
+  const series = (classes, span) => bars(points, top, classes, span);
   const agents = [...new Set(points.map(({ call }) => call.agent))];
   const agentBars = (agent) =>
     series(`fresh ${agentClass(agent)}`, (point) => (point.call.agent === agent ? [point.cached, point.input] : null));
-  const figure = h(
-    "figure.chart.clickable",
-    { "aria-label": "Context and cost by call; the arrow keys pick a call and Enter goes to it" },
+  return [
     h("h3", "Tokens sent"),
     plot(
-      { label: "Input tokens of each call", top: tokensTop, tick: (tokens) => SHORT.format(Math.round(tokens)) },
+      { label: "Input tokens of each call", top, tick: SHORT.format },
       series("dropped", (point) => [point.input, point.input + point.dropped]),
       series("cached", (point) => [0, point.cached]),
       agents.map(agentBars),
@@ -32,23 +36,21 @@ function contextCard(trial) {
       points.some((point) => point.cached) && ["cached", "from the cache"],
       points.some((point) => point.dropped) && ["dropped", "saved by compaction"],
     ]),
-    h("h3", "Running cost"),
+  ];
+}
+
+/** Nothing when no call has a price: a flat line would say that they were free. */
+function costPlot(points) {
+  const running = points.map((point) => point.running);
+  if (!running.at(-1)) return null;
+  const top = axisTop(running.at(-1));
+  return [
+    h("h3", points.some(({ call }) => call.unknown) ? "Running cost, at least" : "Running cost"),
     plot(
-      { label: "Cost so far after each call", top: costTop, tick: roughDollars, classes: "low" },
-      line(
-        points.map((point) => point.running),
-        costTop,
-        "running",
-      ),
+      { label: "Cost so far after each call", top, tick: roughDollars, classes: "low" },
+      line(running, top, "running"),
     ),
-  );
-  const choose = (index) => goToCall(points[index].call.index + 1);
-  const describe = (index) => describePoint(points, index);
-  return card(
-    "Context and cost",
-    pickable(figure, slots, { initial: slots - 1, describe, choose }),
-    contextNotes(points),
-  );
+  ];
 }
 
 /**

@@ -28,7 +28,7 @@ function turnView(turn, trial) {
     replyStandsApart(turn) &&
       speech("Reply", turn.reply ?? "The agent did not answer.", turn.reply === null ? "silent" : ""),
     turn.judges.map((call) => stepView(call, calls)),
-    turn.complaints.map((complaint) => complaintView(complaint, trial.verdict)),
+    turn.complaints.map(complaintView),
   );
 }
 
@@ -58,7 +58,7 @@ function stepView(call, calls) {
     call.reasoning && fold(["Reasoning ", h("span.quiet", oneLine(call.reasoning))], () => textBlock(call.reasoning)),
     words,
     call.error && textBlock(call.error, "p.call-error"),
-    call.complaints.map((complaint) => complaintView(complaint)),
+    call.complaints.map(complaintView),
     call.tools.map((tool, index) => h("div.tool", toolView(tool, call), subagentView(callsUnder(call, index), calls))),
     subagentView(callsUnder(call, undefined), calls),
   );
@@ -75,7 +75,7 @@ function stepHeading(call, calls) {
       h("span.quiet", call.model),
       stepTags(call),
     ),
-    h("span.meter", h("span.quiet", dotted(tokens, duration(call.seconds))), h("b", call.price)),
+    h("span.meter", h("span.quiet", dotted(tokens, call.seconds && duration(call.seconds))), h("b", call.price)),
   ];
   const heading = fold(summary, () => callDetails(call, calls), "heading");
   setAttributes(heading.firstChild, { "data-stop": "", title: "What was sent, and how it was priced" });
@@ -133,9 +133,9 @@ function subagentView(children, calls) {
   );
 }
 
-function complaintView(complaint, verdict = "fail") {
-  const label = verdict === "error" ? "No verdict" : "Complaint";
-  return h(`div.complaint.${verdict}`, { tabindex: -1 }, h("span.label", label), textBlock(complaint.text));
+function complaintView({ text, isError }) {
+  const label = h("span.label", isError ? "Error" : "Complaint");
+  return h(`div.complaint.${isError ? "error" : "fail"}`, label, textBlock(text));
 }
 
 /** Moves to a call, and puts it in the address so that the link can be passed on. */

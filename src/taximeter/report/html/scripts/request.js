@@ -30,7 +30,13 @@ function callFacts(call) {
       dotted(call.price, call.pricedAs && `priced as ${call.pricedAs}`, call.replayed && "replayed, so not spent"),
     ],
     ["Per million tokens", call.rates],
-    ["Time", dotted(duration(call.seconds), call.firstChunk && `first chunk after ${duration(call.firstChunk)}`)],
+    [
+      "Time",
+      dotted(
+        call.seconds && duration(call.seconds),
+        call.firstChunk && `first chunk after ${duration(call.firstChunk)}`,
+      ),
+    ],
     ["Ended", dotted(call.stop, call.status ? `HTTP ${call.status}` : "no response")],
     ["Id", dotted(call.id, call.inferred && "its trial was inferred from the thread that made it")],
   ]);

@@ -30,8 +30,9 @@ function turnsOf(trial) {
     if (parent) parent.children.push(call);
     else turnNumbered(call.turn)[call.agent === "judge" ? "judges" : "calls"].push(call);
   }
-  for (const complaint of trial.complaints)
-    (calls[complaint.call] ?? turnNumbered(complaint.turn)).complaints.push(complaint);
+  for (const { text, call, turn } of trial.complaints) {
+    (calls[call] ?? turnNumbered(turn)).complaints.push({ text, isError: IS_SESSION || trial.verdict === "error" });
+  }
   trial.arranged = turns;
   return turns;
 }

@@ -68,7 +68,13 @@ function caseHeading(item, trial, versus) {
   if (changed) changed.open = !versus && trial?.verdict !== "pass";
   return h(
     "section.card.case-heading",
-    h("div.title", verdictPill(item.verdict), h("h1", item.name), caseTags(item), passRate(item)),
+    h(
+      "div.title",
+      verdictPill(item.verdict),
+      h("h1", item.name),
+      caseTags(item),
+      (item.trials.length > 1 || item.before) && passRate(item),
+    ),
     item.explanation && h("p", item.explanation),
     changed,
     trial &&

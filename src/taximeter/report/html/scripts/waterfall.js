@@ -3,8 +3,8 @@
 function waterfallCard(trial) {
   const turns = turnsOf(trial);
   const spans = timeSpans(turns);
-  if (!spans.length) return null;
-  const total = largest(spans, (span) => span.start + span.call.seconds) || 1;
+  if (!spans.some((span) => span.call.seconds)) return null;
+  const total = largest(spans, (span) => span.start + span.call.seconds);
   const waited = spans.some((span) => span.wait > 0);
   return card(
     ["Timeline", h("span.quiet", duration(total), turns.length > 1 && ", without pauses between turns")],
