@@ -33,7 +33,7 @@ NO_SPENDING = Spending.of([])
 PROFILES = {
     "typical": lambda rng: rng.choices([0.99, 0.9, 0.6], [80, 15, 5])[0],
     "noisy": lambda rng: rng.betavariate(0.64, 0.88),  # pass^1 0.42 and pass^2 0.27, as for gpt-4o on tau-bench airline
-    "worst": lambda rng: 0.65,  # near the rate at which luck most easily looks like a drop
+    "flaky": lambda rng: 0.65,  # near the rate at which luck most easily looks like a drop
 }
 CHANGES = ("unchanged", "broken", "halved", "diffuse")
 HEADLINE = ("typical", 50, 10, None)  # the row that has targets; it gets six times as many runs
@@ -42,7 +42,7 @@ ROWS = [
     *(("typical", 50, recorded, None) for recorded in (5, 20)),
     ("typical", 50, 10, 2),
     ("noisy", 50, 10, None),
-    ("worst", 50, 10, None),
+    ("flaky", 50, 10, None),
 ]
 
 
