@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from taximeter.cli import flags
+
 
 class By(StrEnum):
     agent = "agent"
@@ -22,7 +24,7 @@ def command(
     days: Annotated[
         int | None, typer.Option("--days", min=1, max=10_000, metavar="N", help="Only the last N days; 1 is today.")
     ] = None,
-    json: Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is stdout.")] = None,
+    json: flags.Json = None,
 ) -> None:
     """Add up what the stored runs cost, by agent, model, case or day."""
     from taximeter.report.files import STDOUT

@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
+from taximeter.cli import flags
+
 
 def command(
     limit: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many runs to list.")] = 20,
-    json: Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is stdout.")] = None,
+    json: flags.Json = None,
 ) -> None:
     """List the stored runs, newest first."""
     from taximeter.report.files import STDOUT

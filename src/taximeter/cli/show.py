@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from taximeter.cli import flags
+
 if TYPE_CHECKING:
     from taximeter.records import Run
     from taximeter.store.reader import Store
@@ -16,11 +18,11 @@ def command(
     case: Annotated[
         str | None, typer.Argument(metavar="[CASE]", help="A case's name, or a part of it, to show in full.")
     ] = None,
-    verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Show every call of every case.")] = False,
-    json: Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is stdout.")] = None,
-    junit: Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML.")] = None,
-    markdown: Annotated[str | None, typer.Option("--markdown", metavar="FILE", help="Write Markdown.")] = None,
-    html: Annotated[str | None, typer.Option("--html", metavar="FILE", help="Write one HTML page.")] = None,
+    verbose: flags.Verbose = False,
+    json: flags.Json = None,
+    junit: flags.Junit = None,
+    markdown: flags.Markdown = None,
+    html: flags.Html = None,
 ) -> None:
     """Print a stored run, or one case of it.
 
