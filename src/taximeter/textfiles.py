@@ -1,7 +1,117 @@
-"""Reads a text file however it was saved."""
+"""Reads text files however an editor or a spreadsheet saved them."""
 
+import codecs
+import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from taximeter.errors import UsageError, did_you_mean
+
+MEGABYTE = 2**20
+LARGEST_TEXT = 512 * MEGABYTE
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+def read_text(path: Path | str, limit: int = LARGEST_TEXT) -> str:
+    """UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark. Lines come to end in `\\n`."""
+    data = _read_bytes(Path(path), limit)
+    if data.startswith(_WORKBOOKS):
+        raise UsageError(f"{path}: this is a workbook or an archive, not text; save a spreadsheet as CSV")
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise UsageError(f"{path}:{line}: this line is not valid {encoding}; save the file as UTF-8") from None
+    text = text.lstrip("\ufeff").rstrip("\x1a\0")
+    if "\0" in text:
+        raise UsageError(f"{path}:{text.count(chr(10), 0, text.index(chr(0))) + 1}: a NUL byte: this is not text")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_jsonl(path: Path | str, limit: int = LARGEST_TEXT) -> Iterator[tuple[int, Any]]:
+    """Each value with its line number. Blank lines are skipped."""
+    for number, line in numbered_lines(read_text(path, limit)):
+        yield number, decode_json(line, str(path), number)
+
+
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    # Not splitlines(): JSON strings may hold U+2028. A byte-order mark is left inside where files were joined.
+    for number, line in enumerate(text.split("\n"), 1):
+        if content := line.lstrip("\ufeff").strip():
+            yield number, content
+
+
+def decode_json(text: str, file: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise UsageError(f"{file}:{line}: not valid JSON at column {error.colno}: {_cause(error)}") from None
+    except RecursionError:
+        raise UsageError(f"{file}:{first_line}: the JSON is nested too deep") from None
+    except ValueError:
+        raise UsageError(f"{file}:{first_line}: a number in the JSON has too many digits") from None
+
+
+def missing_file(path: Path) -> UsageError:
+    try:
+        neighbours = [each.name for each in path.parent.iterdir()]
+    except (OSError, ValueError):
+        neighbours = []
+    return UsageError(f"{path}: no such file{did_you_mean(path.name, neighbours)}")
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos :].lstrip(", \n")
+    if rest.startswith("```"):
+        return "remove the code fence"
+    if error.doc == "[":
+        return "a file that holds one list is .json, and .jsonl has a whole value on each line"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if rest.startswith(("}", "]")) and error.doc[: error.pos + 1].rstrip("}] \n").endswith(","):
+        return f"remove the comma before {rest[0]}"
+    return error.msg.removesuffix(" at")
+
+
+def _read_bytes(path: Path, limit: int) -> bytes:
+    data = bytearray()
+    try:
+        with path.open("rb") as file:
+            oversized = path.stat().st_size > limit
+            while not oversized and (chunk := file.read(MEGABYTE)):
+                data += chunk
+                oversized = len(data) > limit
+    except (FileNotFoundError, ValueError):
+        raise missing_file(path) from None
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+    if oversized:
+        raise UsageError(f"{path}: larger than the limit of {limit // MEGABYTE} MB")
+    return bytes(data)
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
+    if abs(even - odd) * 4 > len(data[:400]):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    if data.isascii():
+        return "utf-8"
+    # Mostly valid UTF-8 is a damaged file, which Windows-1252 would garble without a word.
+    readable = data.decode("utf-8", "ignore")
+    damaged_bytes = len(data) - len(readable.encode())
+    sound_characters = len(readable) - len(readable.encode("ascii", "ignore"))
+    return "utf-8" if sound_characters >= damaged_bytes else "windows-1252"

@@ -13,7 +13,7 @@ from taximeter import (
     expect_tool_call,
     expect_tool_order,
 )
-from taximeter.evals.suites.text import read_jsonl, read_text
+from taximeter.textfiles import read_jsonl, read_text
 
 CLEAN = 'name,prompt,reply_contains,max_cost\ncafé,"Who, then?\nSay ""it”.",007,0.01\nnone,Zoë?,N/A,1.5\n'
 EXPECTED = [

@@ -18,7 +18,7 @@ from taximeter.evals.suites import values
 from taximeter.evals.suites.imports import import_object, is_reference
 from taximeter.evals.suites.nodes import At, Map
 from taximeter.evals.suites.parsing import LARGEST_FILE, parse_json, parse_yaml
-from taximeter.evals.suites.text import read_text
+from taximeter.textfiles import read_text
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from taximeter.errors import TaximeterError, UsageError, did_you_mean
 from taximeter.evals.suites.nodes import LocatedError
-from taximeter.evals.suites.text import missing_file
+from taximeter.textfiles import missing_file
 
 _REFERENCE = re.compile(r"(?P<source>.+\.py|\w+(?:\.\w+)*):(?P<name>\w+(?:\.\w+)*)")
 _OWN_FOLDER = str(Path(__file__).parents[2])

@@ -21,8 +21,8 @@ from taximeter.evals.suites.imports import import_file
 from taximeter.evals.suites.nodes import At, LocatedError, Map, Origin, Seq, error_at
 from taximeter.evals.suites.parsing import LARGEST_FILE, parse_json, parse_yaml
 from taximeter.evals.suites.spreadsheet import parse_csv
-from taximeter.evals.suites.text import missing_file, numbered_lines, read_text
 from taximeter.evals.suites.validate import CaseError, CaseReader, default_readers, hooks_of
+from taximeter.textfiles import missing_file, numbered_lines, read_text
 
 SUITE_KEYS = ("version", "agent", "cases", "checks", "judge_model", *default_readers(Path()), *settings.READERS)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from taximeter.evals.suites.nodes import Map, Origin, Seq, Text, error_at
-from taximeter.evals.suites.text import MEGABYTE, decode_json
+from taximeter.textfiles import MEGABYTE, decode_json
 
 LARGEST_FILE = 32 * MEGABYTE
 DEEPEST = 50
