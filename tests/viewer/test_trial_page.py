@@ -186,7 +186,8 @@ def test_markup_stays_text_wherever_it_appears(show, expect):
 def test_a_run_stored_without_text_keeps_its_shape_and_claims_nothing(show, expect):
     store(eval_run(), keep_text=False)
     page = show(Store.open().load(), REFUND_LINK)
-    expect(page.locator(".tool-call")).to_have_text(["research", "search"])
+    expect(page.locator(".tool-name")).to_have_text(["research", "search"])
+    expect(page.locator(".conversation")).not_to_contain_text("no result was sent")
     expect(page.locator(".step .meter b")).to_have_count(6)
     page.keyboard.press("c")
     expect(page.locator(".comparison .notice")).to_contain_text("No text was kept")

@@ -24,7 +24,7 @@ function comparison(item, trial, versus) {
   const row = (pair) => comparisonRow(pair, trials, landmarks.get(pair));
   const folded = parting > 2 * SHARED_EVENTS_SHOWN ? parting - SHARED_EVENTS_SHOWN : 0;
   const setup = setupDifferences(parting < 0 ? pairs : pairs.slice(0, parting + 1));
-  const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => call.wordless);
+  const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => !call.sent && !call.text);
   return h(
     "section.comparison",
     { "aria-label": "Comparison" },

@@ -59,7 +59,7 @@ function stepView(call, calls) {
     words,
     call.error && textBlock(call.error, "p.call-error"),
     call.complaints.map(complaintView),
-    call.tools.map((tool, index) => h("div.tool", toolView(tool, call), subagentView(callsUnder(call, index), calls))),
+    call.tools.map((tool, index) => h("div.tool", toolView(tool), subagentView(callsUnder(call, index), calls))),
     subagentView(callsUnder(call, undefined), calls),
   );
 }
@@ -94,12 +94,11 @@ function stepTags(call) {
   ];
 }
 
-function toolView(tool, call) {
-  const name = [h("code.tool-name", tool.name), tool.failed && tag("error", "fail")];
-  if (call.wordless && tool.result === null && tool.arguments === "{}") return h("p.tool-call.bare", name);
+function toolView(tool) {
   const outcome = tool.result === null ? "no result was sent" : oneLine(tool.result);
   const summary = [
-    name,
+    h("code.tool-name", tool.name),
+    tool.failed && tag("error", "fail"),
     h("code", argumentsInBrief(tool.arguments)),
     outcome && h("span.result.quiet", `→ ${outcome}`),
   ];

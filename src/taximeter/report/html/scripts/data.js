@@ -33,7 +33,6 @@ function callsOf(trial) {
     const call = { turn: 1, start: 0, seconds: 0, dollars: 0, ...packed, index };
     for (const field of POOLED_FIELDS) call[field] = pooled(packed[field]);
     call.tools = (packed.tools ?? []).map(unpackTool);
-    call.wordless = !packed.sent && !packed.text; // stored without its text, or recorded by hand
     call.asked = (packed.asked ?? []).map(unpackMessage);
     return call;
   });

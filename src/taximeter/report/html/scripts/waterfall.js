@@ -5,9 +5,13 @@ function waterfallCard(trial) {
   const spans = timeSpans(turns);
   if (!spans.some((span) => span.call.seconds)) return null;
   const total = largest(spans, (span) => span.start + span.call.seconds);
+  const replayed = spans.some((span) => span.call.replayed);
   const waited = spans.some((span) => span.wait > 0);
   return card(
-    ["Timeline", h("span.quiet", duration(total), turns.length > 1 && ", without pauses between turns")],
+    [
+      "Timeline",
+      h("span.quiet", dotted(duration(total), replayed && "replayed", turns.length > 1 && "pauses left out")),
+    ],
     h(
       "ol.waterfall",
       { tabindex: 0, "aria-label": "Calls in time" },
