@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from taximeter.agent.loop import Agent
     from taximeter.agent.mcp import mcp_tools
     from taximeter.agent.search import knowledge
+    from taximeter.api.asserting import assert_case, assert_case_async
     from taximeter.api.evaluating import evaluate, evaluate_async, run_evals
     from taximeter.errors import AgentError, NoVerdictError, TaximeterError, UsageError
     from taximeter.evals.cases import Case, Turn
@@ -59,6 +60,8 @@ __all__ = [
     "Trial",
     "Turn",
     "UsageError",
+    "assert_case",
+    "assert_case_async",
     "evaluate",
     "evaluate_async",
     "expect_any_of",
@@ -94,6 +97,7 @@ _HOMES = {
     "agent.loop": ["Agent"],
     "agent.mcp": ["mcp_tools"],
     "agent.search": ["knowledge"],
+    "api.asserting": ["assert_case", "assert_case_async"],
     "api.evaluating": ["evaluate", "evaluate_async", "run_evals"],
     "errors": ["AgentError", "NoVerdictError", "TaximeterError", "UsageError"],
     "evals.cases": ["Case", "Turn"],

@@ -183,7 +183,9 @@ def test_it_is_known_beforehand_whether_a_call_will_have_a_price():
     assert pricer.can_price(url=GATEWAY, api="chat", requested_model="mine")
     assert pricer.can_price(url=URLS["messages"], api="messages", requested_model=HAIKU)
     assert pricer.can_price(url="https://openrouter.ai/api/v1/responses", api="responses", requested_model="new")
-    assert not pricer.can_price(url="https://api.openai.com/v1/embeddings", api=None, requested_model="mine")
+    embeddings = "https://api.openai.com/v1/embeddings"
+    assert pricer.can_price(url=embeddings, api=None, requested_model="mine")
+    assert not pricer.can_price(url=embeddings, api=None, requested_model="text-embedding-3-small")
     assert (pricer.overrides("mine"), pricer.overrides(HAIKU)) == (True, False)
 
 

@@ -1,6 +1,7 @@
 """The built-in agent: ask the model, run the tools it asks for, and repeat until it answers."""
 
 import copy
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -114,10 +115,11 @@ class Agent:
 
     async def _turn(self, model: Model, prompt: str, on_text: Callable[[str], None] | None) -> str:
         history, news, tokens = self._history, [Entry(Message("user", prompt))], self._context_tokens
+        threshold = self._compact_at and min(self._compact_at, (model.window or sys.maxsize) * 2 // 3)
         for _ in range(self._max_steps):
             history = [*history, *news]
-            if self._compact_at is not None and tokens + estimated_tokens(news) > self._compact_at:
-                history = await compacted(history, model, threshold=self._compact_at, max_tokens=self._max_tokens)
+            if threshold and tokens + estimated_tokens(news) > threshold:
+                history = await compacted(history, model, threshold=threshold, max_tokens=self._max_tokens)
             reading = await model.complete(self._request(history, on_text))
             answer = Entry(reading.message, reading.native)
             tokens = (reading.context_tokens or estimated_tokens(history)) + estimated_tokens([answer])

@@ -32,10 +32,10 @@ async def evaluate_async(agent: object, cases: Cases, **options: Unpack[Keywords
 def run_evals(agent: object, cases: Cases, **options: Unpack[Keywords]) -> int:
     """Print what `taximeter eval` prints, and return how many cases did not pass: at most 255, for `sys.exit`.
 
-    A known-failing case's failure does not count, and a run that is not green never returns 0.
+    A known-failing case does not count, and a run that is not green never returns 0.
     """
     run = run_blocking(_evaluate(agent, cases, options, [TerminalSink()]))
-    missed = sum(case.verdict == "error" or (case.verdict == "fail" and not case.known_failing) for case in run.cases)
+    missed = sum(case.verdict != "pass" and not case.known_failing for case in run.cases)
     return min(255, missed or int(run.verdict != "pass"))
 
 

@@ -1,12 +1,12 @@
 """Sets the meter up around a run, from before its agent is imported until its last call is counted."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from taximeter.api.keys import stand_in_keys
 from taximeter.api.options import Options, compiled
 from taximeter.api.plan import Plan
 from taximeter.api.resuming import resume
@@ -24,7 +24,6 @@ from taximeter.metering.scope import catching_strays, entered, scope_for
 from taximeter.records import Place, Run, RunKind, Sink, format_dollars
 
 _STRAYS = Place("(calls with no owner)", 1)
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
 
 
 class Harness:
@@ -42,13 +41,18 @@ class Harness:
 
     def __enter__(self) -> Self:
         if self.options.replay:
-            self._cleanup.enter_context(_stand_in_keys())
+            self._cleanup.enter_context(stand_in_keys())
         tap.install()
         self._cleanup.enter_context(catching_strays(scope_for(self._strays)))
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
+
+    @property
+    def strays(self) -> Ledger:
+        """Where the calls with no owner go."""
+        return self._strays
 
     def plan(self, suites: Sequence[Suite]) -> Plan:
         plan = Plan.of(suites, self.options)
@@ -123,15 +127,3 @@ def _cassettes(options: Options) -> Cassettes | None:
     if options.replay:
         return Cassettes(Path(options.replay), "replay")
     return Cassettes(Path(options.record), "afresh" if options.rerecord else "record") if options.record else None
-
-
-@contextmanager
-def _stand_in_keys() -> Iterator[None]:
-    """The SDKs refuse to start without a key, although a replay sends nothing."""
-    missing = [name for name in _KEY_VARIABLES if not os.environ.get(name)]
-    os.environ.update(dict.fromkeys(missing, "taximeter-replay-needs-no-key"))
-    try:
-        yield
-    finally:
-        for name in missing:
-            os.environ.pop(name, None)

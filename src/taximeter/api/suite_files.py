@@ -11,10 +11,11 @@ from taximeter.evals.suites.load import load_suite
 from taximeter.evals.suites.validate import select
 
 
-def run_name(paths: Sequence[Path]) -> str:
-    """The same however the paths were typed, so that `--resume` finds the run."""
+def run_name(paths: Sequence[Path], keyword: str | None = None, tags: Sequence[str] = ()) -> str:
+    """The same however the paths were typed, so that `--resume` finds the run. A selection is a run apart."""
     names = [os.path.relpath(path) if path.resolve().is_relative_to(Path.cwd()) else path.resolve() for path in paths]
-    return " ".join(Path(name).as_posix() for name in names)
+    selection = [*([] if keyword is None else [f"-k {keyword}"]), *(f"--tag {tag}" for tag in sorted(tags))]
+    return " ".join([*(Path(name).as_posix() for name in names), *selection])
 
 
 def load_suites(paths: Sequence[Path], keyword: str | None = None, tags: Sequence[str] = ()) -> list[Suite]:

@@ -57,7 +57,7 @@ def command(
     from taximeter.concurrency import run_blocking
 
     options = Options(
-        name=run_name(suites),
+        name=run_name(suites, keyword, tags or ()),
         model=model,
         concurrency=concurrency,
         trials=trials,

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
+from taximeter.api.options import warn
 from taximeter.api.reports import ReportFiles
+from taximeter.errors import UsageError
 from taximeter.records import Run, Sink
 from taximeter.report.terminal import TerminalSink
 
@@ -28,4 +30,7 @@ class _AtTheEnd(Sink):
         if run.kind == "eval" and "GITHUB_STEP_SUMMARY" in os.environ:
             from taximeter.report.markdown import append_step_summary
 
-            append_step_summary(run)
+            try:
+                append_step_summary(run)
+            except UsageError as error:
+                warn(str(error))

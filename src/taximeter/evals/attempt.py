@@ -95,7 +95,8 @@ def _verdict(conversation: Conversation, ledger: Ledger) -> tuple[Verdict, list[
     if ledger.problem:
         return "error", [Complaint(ledger.problem)]
     if ledger.outages:
-        return "error", [Complaint(text) for text in dict.fromkeys(o.message for o in ledger.outages.values())]
+        messages = dict.fromkeys(outage.message for outage in ledger.outages.values())
+        return "error", [*map(Complaint, messages), *conversation.errors]
     if conversation.complaints:
         return "fail", [*conversation.complaints, *conversation.errors]
     return ("error" if conversation.errors else "pass"), conversation.errors

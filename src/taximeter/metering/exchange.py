@@ -40,7 +40,7 @@ def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], conte
         # A fault in the meter must not break the agent, nor let a trial pass on half a trace.
         scope.ledger.note_problem(f"taximeter could not meter a request: {error!r}")
         scope.ledger.finished(scope.ledger.place_call(Call(error=repr(error), complete=False), named=True))
-        if scope.ledger.tape and scope.ledger.tape.offline:
+        if (scope.ledger.tape and scope.ledger.tape.offline) or scope.ledger.withholds:
             raise
         return None
 
@@ -52,10 +52,10 @@ class Exchange:
         self._pricer = scope.pricer or scope.ledger.policy.pricer
         self._began_at = self._sent_at = time.monotonic()
         self._incoming: Incoming | None = None
-        self._withheld: list[bytes] | None = None
+        self._withheld: list[bytes] | None = [] if scope.ledger.withholds else None
         self._recorded: Recorded | None = None
         self._reused: Call | None = None
-        self._live = self._settled = self._held = False
+        self._live = self._settled = self._held = self._cleared = False
 
         self._hides_usage = scope.stream_usage and self._ledger.policy.stream_usage and request.ask_for_usage()
         self._key = request_key(request.identity(), self._ledger.ignore)
@@ -102,13 +102,12 @@ class Exchange:
     def respond(self, status: int, headers: Mapping[str, str]) -> None:
         if not self._settled:
             self._incoming = Incoming(self._request.endpoint.api, status, headers, hide_usage=self._hides_usage)
-            if self._ledger.saboteur and self._ledger.saboteur.withholds:
-                self._withheld = []
 
     def feed(self, chunk: bytes) -> bytes:
         """Returns the bytes to pass on."""
         if self._incoming is None:
-            return chunk
+            # An answer that comes after its trial has ended was never vetted.
+            return chunk if self._withheld is None or self.answer else b""
         passed = self._incoming.feed(chunk)
         if self._withheld is not None:
             self._withheld.append(passed)
@@ -120,7 +119,7 @@ class Exchange:
     def finish(self) -> bytes:
         """The response is whole. Returns the last bytes to pass on."""
         self._settle()
-        if self._incoming is None or (self._withheld is not None and self._ledger.aborted):
+        if self._incoming is None or (self._withheld is not None and not self._cleared):
             return b""
         return b"".join([*(self._withheld or ()), self._incoming.rest()])
 
@@ -142,8 +141,9 @@ class Exchange:
         )
         if request.sensitive:
             ledger.holds_secret(call_id)
-        if ledger.saboteur and api:
-            request.replace_body(ledger.saboteur.edit(api, request.body, call))
+        if ledger.saboteur and api and (body := ledger.saboteur.edit(api, request.body, call)) != request.body:
+            request.replace_body(body)
+            ledger.tampered(call_id, request.prompt())
         return call
 
     def _find_answer(self, reusable: tuple[Call, Receipt] | None) -> None:
@@ -163,7 +163,7 @@ class Exchange:
         if not (budget := self._ledger.policy.budget):
             return "go"
         request, model = self._request, self._call.model
-        priced = request.endpoint.api and self._pricer.can_price(
+        priced = self._pricer.can_price(
             url=request.url, api=request.endpoint.api, requested_model=model, provider=self._scope.provider
         )
         if not priced:
@@ -207,9 +207,10 @@ class Exchange:
             self._ledger.finished(call, self._keep(reading, fault, call))
             if self._live:
                 self._account(call, fault)
-            if self._ledger.saboteur and (objection := self._ledger.saboteur.objection(reading)):
+            if not cut and self._ledger.saboteur and (objection := self._ledger.saboteur.objection(reading)):
                 self._ledger.note_problem(objection)
                 self._ledger.aborted = True
+            self._cleared = not cut and not self._ledger.aborted
 
     def _garbled(self, cut: bool) -> Fault | None:
         # Not for streams: some hosts end a good one without the final event.
@@ -246,9 +247,9 @@ class Exchange:
         model, recorded = self._call.model, self._recorded and self._recorded.price
         if recorded and recorded.cost is not None and not any(map(self._pricer.overrides, (model, reading.model))):
             return recorded
-        if (api := self._request.endpoint.api) is None:
-            return Price()
         url, at, provider = self._request.url, self._call.started_at, self._scope.provider
+        if (api := self._request.endpoint.api) is None:
+            return self._pricer.price_unread(reading.usage, url=url, model=model, provider=provider)
         return self._pricer.price(reading, url=url, api=api, requested_model=model, at=at, provider=provider)
 
     def _keep(self, reading: Reading, fault: Fault | None, call: Call | None) -> Receipt | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from taximeter.wire.decoding import Decoder
 from taximeter.wire.edits import UsageChunkFilter
-from taximeter.wire.responses import ResponseReader, read_fault
+from taximeter.wire.responses import ResponseReader, read_fault, read_token_counts
 from taximeter.wire.shapes import Api, Reading
 
 
@@ -59,7 +59,7 @@ class Incoming:
         if self.status >= 300:
             return Reading(fault=read_fault(self.status, self.body))
         if self._reader is None:
-            return Reading(complete=not cut)
+            return Reading(complete=False) if cut else read_token_counts(self.body)
         try:
             if not self.unreadable:
                 return self._reader.finish(cut)

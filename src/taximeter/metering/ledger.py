@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from taximeter.metering.policy import Policy
 from taximeter.metering.tape import Tape
 from taximeter.records import Call, Place, Receipt, Sink
-from taximeter.records.tree import TreeBuilder
+from taximeter.records.tree import TreeBuilder, with_results
 from taximeter.redaction import redact, redact_deep
 from taximeter.wire.shapes import Api, Prompt, Reading
 
@@ -71,7 +71,12 @@ class Ledger:
     _tree: TreeBuilder = field(default_factory=TreeBuilder)
     _last_prompts: dict[str, Prompt] = field(default_factory=dict)
     _sensitive: set[str] = field(default_factory=set)
+    _tampered: dict[str, Prompt] = field(default_factory=dict)
     _excused_until: float = 0.0
+
+    @property
+    def withholds(self) -> bool:
+        return bool(self.saboteur and self.saboteur.withholds)
 
     def shared(self, prompt: Prompt) -> Prompt:
         """The prompt built from the objects of the last one like it, so that a resent history takes memory once."""
@@ -94,20 +99,26 @@ class Ledger:
     def holds_secret(self, call_id: str) -> None:
         self._sensitive.add(call_id)
 
+    def tampered(self, call_id: str, prompt: Prompt) -> None:
+        """The trace shows what the model was sent. The tree is still built from what the agent wrote."""
+        self._tampered[call_id] = prompt
+
     def started(self, call: Call) -> None:
         if self.sink:
-            self.sink.call_started(self.place, self._redacted(call))
+            self.sink.call_started(self.place, self._redacted(self._as_sent(call)))
 
     def finished(self, call: Call, receipt: Receipt | None = None) -> None:
         with self.lock:
             self._tree.add(call)
             if self.sink:
-                self.sink.call_finished(self.place, self._redacted(call), receipt)
+                self.sink.call_finished(self.place, self._redacted(self._as_sent(call)), receipt)
 
     def calls(self, *, verbatim: bool = False) -> list[Call]:
         """Only checks see them `verbatim`, since one may be looking for a leaked key."""
         with self.lock:
             calls = self._tree.calls()
+        if self._tampered:
+            calls = with_results(map(self._as_sent, calls))
         # A key in one request's tool result also shows in the earlier call that asked for the tool.
         return [redact_deep(call) for call in calls] if self._sensitive and not verbatim else calls
 
@@ -136,6 +147,13 @@ class Ledger:
                 exchange.abandon()
             self.closed = True
             self._last_prompts.clear()
+
+    def _as_sent(self, call: Call) -> Call:
+        if (sent := self._tampered.get(call.id)) is None:
+            return call
+        return replace(
+            call, system=sent.system, messages=sent.messages, offered_tools=sent.tools, settings=sent.settings
+        )
 
     def _redacted(self, call: Call) -> Call:
         return redact_deep(call) if call.id in self._sensitive else call

@@ -29,6 +29,9 @@ class Request:
 
 
 class Model(Protocol):
+    window: int | None
+    """Its context size in tokens, where that is known to be small."""
+
     def check(self) -> None:
         """Raise UsageError if it cannot be used, as when its key is missing."""
 

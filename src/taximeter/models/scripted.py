@@ -32,6 +32,8 @@ class ScriptedModel:
     It is free, unless `name` is a real model's.
     """
 
+    window: int | None = None
+
     def __init__(self, script: Iterable[Line], *, name: str = "scripted") -> None:
         self._name = name
         self._script = [line if isinstance(line, Exception) else _as_dict(line) for line in script]

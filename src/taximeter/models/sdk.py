@@ -36,6 +36,7 @@ class SdkModel(ABC):
     api: Api
     path: str
     provider: str | None = None
+    window: int | None = None
 
     @abstractmethod
     async def client(self) -> Any: ...

@@ -49,6 +49,9 @@ class TreeBuilder:
             return replace(call, parent_id=asked[-1].call.id if asked else None)
         if earlier := answered or self._continued(call):
             agent = call.agent if named else earlier.agent
+            if not answered and (again := self._asked_again(earlier)):
+                again.claimed = True
+                return _moved(call, agent, again.call.id, again.tool_call.id)
             return _moved(call, agent, earlier.parent_id, earlier.parent_tool_call_id)
         if call.agent != COMPACTOR and (cause := self._cause(call)):
             cause.claimed = True
@@ -113,6 +116,19 @@ class TreeBuilder:
             if said and earlier.system == call.system and _is_answer_of(said, earlier):
                 return earlier
         return None
+
+    def _asked_again(self, earlier: Call) -> _Waiting | None:
+        """A later call of the tool that `earlier` ran under: some subagents keep their history between tasks."""
+        if not (parent := self._calls.get(earlier.parent_id or "")) or earlier.error:
+            return None
+        names = {tool_call.name for tool_call in parent.tool_calls if tool_call.id == earlier.parent_tool_call_id}
+        served = (earlier.parent_id, earlier.parent_tool_call_id)
+        if any((w.call.id, w.tool_call.id) == served for w in self._waiting):
+            since = earlier.started_at  # its result was never sent, so only a newer request shows that it is over
+        else:
+            since = parent.started_at
+        fresh = (w for w in self._waiting if not w.claimed and w.call.started_at > since)
+        return next((w for w in fresh if w.tool_call.name in names), None)
 
     def _cause(self, call: Call) -> _Waiting | None:
         """The waiting tool call that most likely started this new history."""

@@ -1,5 +1,6 @@
 """A running bill, which keeps totals and not the calls."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -8,6 +9,7 @@ from taximeter.records import JUDGE, Call, Cost, format_dollars
 from taximeter.report.text import counted, one_line
 
 _MICRO = Decimal("0.000001")
+_WRONG_LOOP = re.compile("different event loop|different loop|Event loop is closed")
 
 
 class Ledger:
@@ -18,6 +20,7 @@ class Ledger:
         self._uncounted: Counter[str] = Counter()
         self._priced_as: dict[str, set[str]] = defaultdict(set)
         self._cut = 0
+        self._client_is_shared = False
         self.add(calls)
 
     def add(self, calls: Iterable[Call]) -> None:
@@ -31,6 +34,7 @@ class Ledger:
                 self._priced_as[call.priced_as].add(call.model)
             if not call.complete:
                 self._cut += 1
+                self._client_is_shared |= bool(_WRONG_LOOP.search(call.error or ""))
             elif call.cost is None and call.input_tokens is None and call.output_tokens is None:
                 self._uncounted[call.model or call.api] += 1
             elif call.cost is None:
@@ -86,6 +90,11 @@ class Ledger:
         ]
         if self._cut:
             notes.append(f"{counted(self._cut, 'call')} did not finish, and may have cost more than is shown")
+        if self._client_is_shared:
+            notes.append(
+                "the agent shares an async client between threads, so paid calls broke and were sent again: "
+                "make it `async def`, build it in a factory, or use -j 1"
+            )
         return notes
 
 

@@ -100,9 +100,9 @@ def outcome_facts(run: Run) -> list[str]:
 
 
 def reliability(run: Run) -> list[str]:
-    """pass^k and pass@k, when every case had several trials."""
+    """pass^k and pass@k, when every case had several trials and no baseline gave the failing ones more."""
     all_pass = run.pass_k
-    if len(all_pass) < 2:
+    if len(all_pass) < 2 or any(case.before for case in run.cases):
         return []
     shown = [k for k in all_pass if k <= 4 or k == len(all_pass)]
     return [

@@ -45,8 +45,11 @@ def classify(method: str, url: str, headers: Mapping[str, str], body: Callable[[
     to_provider = (
         "anthropic-version" in headers or bool(_SDK_AGENT.match(headers.get("user-agent", ""))) or address.is_provider()
     )
-    if method.upper() != "POST" or _FREE_ENDINGS.search(path):
+    if method.upper() != "POST":
         return _FREE if to_provider else None
+    if _FREE_ENDINGS.search(path):
+        counts_tokens = path.endswith("_tokens") and _names_a_model(as_dict(body()))
+        return _FREE if to_provider or counts_tokens else None
     if readable := _readable(path, to_provider, body):
         return readable
     if _ALWAYS_BILLABLE.search(path):

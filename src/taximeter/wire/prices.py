@@ -53,12 +53,20 @@ class Pricer:
     def can_price(self, *, url: str, api: Api | None, requested_model: str, provider: str | None = None) -> bool:
         """Whether a call that is about to be made will have a cost."""
         if api is None and url:
-            return False
+            usage = Usage(input_tokens=1)
+            return self.price_unread(usage, url=url, model=requested_model, provider=provider).cost is not None
         if address_of(url).is_under(*_REPORT_THEIR_CHARGE):
             return True
         trial = Reading(usage=Usage(input_tokens=1, output_tokens=1))
         price = self.price(trial, url=url, api=api, requested_model=requested_model, at=time.time(), provider=provider)
         return price.cost is not None
+
+    def price_unread(self, usage: Usage | None, *, url: str, model: str, provider: str | None = None) -> Price:
+        """An endpoint that is not read may bill by other units than tokens, so only the user can give its rates."""
+        listing, own = _listing(url, model, model, provider), self._own_tariff(model)
+        if own and usage:
+            return Price(cost=own.cost(Part(usage)), provider=listing.provider, rates=dict(own.rates))
+        return Price(cost=Decimal(0) if listing.free and not own else None, provider=listing.provider)
 
     def overrides(self, model: str) -> bool:
         """Whether `price_as` or the user's own rates decide this model's price."""

@@ -6,11 +6,11 @@ from dataclasses import replace
 from taximeter.wire.apis import chat, messages, responses
 from taximeter.wire.apis.protocol import Stream
 from taximeter.wire.faults import fault_within, read_fault
-from taximeter.wire.loose import Json, parse_body
-from taximeter.wire.shapes import Api, Fault, Reading
+from taximeter.wire.loose import Json, as_count, as_dict, is_count, parse_body
+from taximeter.wire.shapes import Api, Fault, Reading, Usage
 from taximeter.wire.sse import EventSplitter, read_event
 
-__all__ = ["ResponseReader", "read_fault"]
+__all__ = ["ResponseReader", "read_fault", "read_token_counts"]
 
 _READERS: dict[Api, tuple[Callable[[Json], Reading], Callable[[], Stream]]] = {
     "messages": (messages.read_body, messages.MessagesStream),
@@ -80,3 +80,13 @@ class ResponseReader:
         if name == b"error" or event.get("error") or event.get("type") == "error":
             self._fault = self._fault or fault_within(event)
         return self._stream.add(event)
+
+
+def read_token_counts(body: bytes) -> Reading:
+    """All that is taken from an endpoint that is not read, such as embeddings: its usage, if that is in tokens."""
+    raw = as_dict(as_dict(parse_body(body)).get("usage"))
+    tokens = next((raw[key] for key in ("prompt_tokens", "input_tokens") if is_count(raw.get(key))), None)
+    if tokens is None:
+        return Reading(raw_usage=raw or None)
+    output = as_count(raw.get("completion_tokens", raw.get("output_tokens")))
+    return Reading(usage=Usage(input_tokens=as_count(tokens), output_tokens=output), raw_usage=raw)

@@ -1,0 +1,156 @@
+import contextlib
+import json
+from decimal import Decimal
+
+import openai
+import pytest
+from support.agents import ASSISTANT_CASES, CALL_A, ask, assistant, calculator, greetings, one_call, post, two_calls
+from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
+from support.provider import assistant as by_rule
+
+from taximeter import Agent, Case, UsageError, evaluate, expect_judge, expect_max_cost, expect_no_tool_calls
+
+
+@pytest.fixture
+def tapes(tmp_path):
+    return tmp_path / "cassettes"
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+def test_replay_needs_no_key_sends_nothing_and_spends_nothing(provider, tapes, monkeypatch):
+    recorded = evaluate(assistant(), ASSISTANT_CASES, record=tapes)
+    provider.requests.clear()
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url.replace("127.0.0.1", "localhost"))
+    run = evaluate(assistant(), ASSISTANT_CASES, replay=tapes)
+    assert (run.verdict, provider.requests) == ("pass", [])
+    assert (run.cost.dollars, run.cost.spent) == (recorded.cost.spent, 0)
+
+
+def test_checks_use_the_recorded_cost(provider, tapes):
+    evaluate(one_call, greetings(1), record=tapes)
+    assert evaluate(one_call, [Case("case 1", "hello 1", [expect_max_cost(0.0005)])], replay=tapes).verdict == "fail"
+
+
+def test_each_trial_has_its_own_recording(provider, tapes):
+    provider.script("a", "b", "c")
+    evaluate(one_call, greetings(1), trials=3, concurrency=1, record=tapes)
+    run = evaluate(one_call, greetings(1), trials=4, replay=tapes)
+    assert [trial.reply for trial in run.trials] == ["a", "b", "c", None]
+    assert "has no trial 4" in run.trials[3].complaints[0]
+
+
+def test_a_changed_tool_description_is_a_miss_that_names_the_field(provider, tapes):
+    evaluate(Agent(tools=[calculator]), greetings(1), record=tapes)
+
+    def reworded(expression: str) -> str:
+        """Multiply any numbers."""
+
+    reworded.__name__ = "calculator"
+    run = evaluate(Agent(tools=[reworded]), greetings(1), replay=tapes)
+    [complaint] = run.trials[0].complaints
+    assert (run.exit_code, len(provider.requests)) == (3, 1)
+    assert "at tools[0].description" in complaint and "two numbers" in complaint and "any numbers" in complaint
+
+
+def test_an_agent_cannot_swallow_a_miss(provider, tapes):
+    def agent(prompt):
+        with contextlib.suppress(Exception):
+            ask("something else")
+        return ask(prompt)
+
+    evaluate(one_call, greetings(1), record=tapes)
+    assert evaluate(agent, greetings(1), replay=tapes).trials[0].verdict == "error"
+
+
+def test_ignored_patterns_may_be_named_after_recording(provider, tapes):
+    evaluate(lambda prompt: ask(f"Today is 2026-01-01. {prompt}"), greetings(1), record=tapes)
+
+    def later(prompt):
+        return ask(f"Today is 2027-02-03. {prompt}")
+
+    assert evaluate(later, greetings(1), replay=tapes).verdict == "error"
+    assert evaluate(later, greetings(1), replay=tapes, replay_ignore=[r"\d{4}-\d\d-\d\d"]).verdict == "pass"
+
+
+def test_recording_again_buys_only_what_changed_and_leaves_the_rest_untouched(provider, tapes):
+    evaluate(one_call, greetings(2), record=tapes)
+    before = contents(tapes)
+    run = evaluate(one_call, greetings(3), record=tapes)
+    assert (len(provider.requests), run.cost.spent) == (3, CALL_A)
+    assert "saved $0.001094" in run.notes[0]
+    assert before.items() < contents(tapes).items()
+    assert evaluate(one_call, greetings(3), record=tapes, rerecord=True).cost.spent == 3 * CALL_A
+
+
+def test_a_recording_that_is_cut_short_loses_nothing(provider, tapes):
+    evaluate(two_calls, greetings(1), record=tapes)
+    provider.respond = lambda seen: Failure(401)
+    evaluate(lambda prompt: ask("new"), greetings(1), record=tapes)
+    assert evaluate(two_calls, greetings(1), replay=tapes).verdict == "pass"
+
+
+def test_streams_judges_and_free_endpoints_replay(provider, tapes):
+    def agent(prompt):
+        messages = [{"role": "user", "content": prompt}]
+        counted = post({"messages": messages}, "/v1/messages/count_tokens").json()["input_tokens"]
+        with openai.OpenAI() as client:
+            stream = client.chat.completions.create(model="gpt-4o-mini", messages=messages, stream=True)
+            return "".join(chunk.choices[0].delta.content or "" for chunk in stream) + str(counted)
+
+    provider.gzip = True
+    provider.script(GREETING, '{"reason": "It greets.", "verdict": "pass"}')
+    cases = [Case("polite", "hi", [expect_judge("It is polite.")])]
+    evaluate(agent, cases, record=tapes)
+    run = evaluate(agent, cases, replay=tapes)
+    assert (run.verdict, run.trials[0].reply) == ("pass", f"{GREETING}312")
+    assert [seen.api for seen in provider.requests] == ["count_tokens", "chat", "messages"]
+    assert run.cost.dollars == provider.bill
+
+
+def test_parallel_subagents_replay_whatever_their_order(provider, tapes):
+    def respond(seen):
+        if "research" in seen.tools and not seen.results:
+            return Reply(tools=[("research", {"question": f"topic {n}"}) for n in range(4)])
+        reply = by_rule(seen)
+        return Reply(reply.text, reply.tools, delay=0.03 if seen.prompt == "topic 0" else 0)
+
+    provider.respond = respond
+    cases = [Case("many", "go", [expect_max_cost(1)])]
+    evaluate(assistant(), cases, record=tapes)
+    before = contents(tapes)
+    run = evaluate(assistant(), cases, record=tapes)
+    assert (run.cost.calls, run.cost.spent, contents(tapes)) == (10, 0, before)
+
+
+def test_cassettes_have_safe_names_a_version_and_no_secrets(provider, tapes):
+    provider.script(f"Your key is {ANTHROPIC_KEY}")
+    cases = [
+        Case(name, f"use {ANTHROPIC_KEY}", [expect_no_tool_calls()]) for name in ("../../Évil: a/b", "evil a b", "日本")
+    ]
+    evaluate(one_call, cases, record=tapes)
+    files = contents(tapes)
+    assert sorted(name[:-14] for name in files) == ["case", "evil-a-b", "evil-a-b"]
+    assert all(json.loads(text)["format"] == 1 for text in files.values())
+    assert not any(ANTHROPIC_KEY in text or "127.0.0.1" in text for text in files.values())
+    assert evaluate(one_call, cases, replay=tapes).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("{\n<<<<<<< HEAD", r"\.json:2: not a cassette"), ('{"format": 2}', "upgrade"), ("[]", "not a cassette")],
+)
+def test_a_broken_or_newer_cassette_is_refused_before_any_call(provider, tapes, text, expected):
+    evaluate(one_call, greetings(1), record=tapes)
+    next(tapes.iterdir()).write_text(text)
+    with pytest.raises(UsageError, match=expected):
+        evaluate(one_call, greetings(2), record=tapes)
+    assert provider.bill == Decimal(CALL_A)
+
+
+def test_cassettes_are_no_evidence_for_a_baseline(tapes):
+    with pytest.raises(UsageError, match="fresh trials"):
+        evaluate(one_call, greetings(1), replay=tapes, baseline="baseline.json")

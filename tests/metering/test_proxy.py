@@ -1,0 +1,113 @@
+import asyncio
+import http.server
+import threading
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+from support.agents import CALL_A, HAIKU
+from support.provider import ANTHROPIC_KEY, OPENAI_KEY, Drop, Reply
+from yarl import URL
+
+from taximeter.metering.ledger import Ledger
+from taximeter.metering.policy import Policy
+from taximeter.metering.proxy import Proxy
+from taximeter.metering.scope import Scope
+
+BODY = {"model": HAIKU, "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
+KEY = {"x-api-key": ANTHROPIC_KEY}
+
+
+@asynccontextmanager
+async def proxied():
+    proxy, ledger = Proxy(), Ledger(Policy())
+    await proxy.start()
+    try:
+        async with aiohttp.ClientSession() as client:
+            with proxy.route(Scope(ledger)) as variables:
+                yield client, variables, ledger, proxy
+    finally:
+        await proxy.close()
+
+
+@pytest.mark.parametrize("gzip", [False, True])
+def test_a_stream_passes_as_it_arrives_and_its_usage_chunk_is_hidden(provider, gzip):
+    hold = threading.Event()
+    provider.gzip = gzip
+    provider.script(Reply("first second", hold=hold))
+
+    async def main():
+        async with proxied() as (client, variables, ledger, _):
+            url, headers = f"{variables['OPENAI_BASE_URL']}/chat/completions", {"authorization": f"Bearer {OPENAI_KEY}"}
+            async with client.post(url, json={**BODY, "stream": True}, headers=headers) as response:
+                await response.content.readuntil(b"first")
+                hold.set()
+                return await response.read(), ledger.calls()
+
+    rest, [call] = asyncio.run(main())
+    assert b"second" in rest and rest.endswith(b"[DONE]\n\n") and b"prompt_tokens" not in rest
+    assert call.cost == CALL_A
+
+
+def test_it_forwards_the_query_and_adds_no_credentials(provider):
+    async def main():
+        async with proxied() as (client, variables, _, _):
+            return (await client.post(f"{variables['ANTHROPIC_BASE_URL']}/v1/messages?beta=true", json=BODY)).status
+
+    assert asyncio.run(main()) == 401
+    [seen] = provider.requests
+    assert seen.path == "/v1/messages?beta=true"
+    assert "x-api-key" not in seen.headers and "authorization" not in seen.headers
+
+
+def test_only_a_live_secret_path_under_the_upstream_is_served(provider):
+    async def main():
+        async with proxied() as (client, variables, ledger, proxy):
+            with proxy.route(Scope(ledger)) as expired:
+                pass
+            base = variables["ANTHROPIC_BASE_URL"]
+            urls = [
+                f"{expired['ANTHROPIC_BASE_URL']}/v1/messages",
+                f"{URL(base).origin()}/v1/messages",
+                f"{variables['OPENAI_BASE_URL']}/%2e%2e/v1/messages",
+                f"{base.rpartition('/')[0]}/other/v1/messages",
+            ]
+            return [(await client.post(URL(url, encoded=True), json=BODY, headers=KEY)).status for url in urls]
+
+    assert (asyncio.run(main()), provider.requests) == ([404] * 4, [])
+
+
+def test_a_redirect_is_passed_on_and_not_followed(provider, monkeypatch):
+    class Redirect(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(307)
+            self.send_header("location", f"{provider.url}/v1/messages")
+            self.end_headers()
+
+    async def main():
+        async with proxied() as (client, variables, _, _):
+            url = f"{variables['ANTHROPIC_BASE_URL']}/v1/messages"
+            return (await client.post(url, json=BODY, headers=KEY, allow_redirects=False)).status
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Redirect) as upstream:
+        threading.Thread(target=upstream.handle_request, daemon=True).start()
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{upstream.server_port}")
+        assert (asyncio.run(main()), provider.requests) == (307, [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "stream"), [(Drop(), False), (Reply("a b", cut=True), False), (Reply("a b", cut=True), True)]
+)
+def test_a_broken_upstream_is_a_broken_connection_and_an_incomplete_call(provider, answer, stream):
+    provider.script(answer)
+
+    async def main():
+        async with proxied() as (client, variables, ledger, _):
+            url = f"{variables['ANTHROPIC_BASE_URL']}/v1/messages"
+            with pytest.raises(aiohttp.ClientError):
+                await (await client.post(url, json={**BODY, "stream": stream}, headers=KEY)).read()
+            return ledger.calls()
+
+    [call] = asyncio.run(main())
+    assert (call.complete, call.rejected, len(provider.requests)) == (False, False, 1)
