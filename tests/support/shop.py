@@ -1,0 +1,19 @@
+"""A model by rule for the agent that `taximeter init` writes: `provider.respond = shop_assistant`."""
+
+import re
+
+from support.provider import Reply
+
+_ORDER = re.compile(r"[A-Z]-\d+")
+
+
+def shop_assistant(seen):
+    if seen.results:
+        return "; ".join(seen.results)
+    prompt = seen.prompt.lower()
+    said = " ".join(step.text for step in seen.steps if step.role == "user")
+    orders = dict.fromkeys(_ORDER.findall(seen.prompt) or _ORDER.findall(said))
+    if orders:
+        tool = "refund" if "refund" in prompt and "not want" not in prompt else "order_status"
+        return Reply(tools=[(tool, {"order_id": order}) for order in orders])
+    return "What is the order's number?" if re.search("order|refund|money", prompt) else "Hello!"
