@@ -1,0 +1,1 @@
+"""Would these evals notice? Sabotages an agent on the wire, and sees which cases fail."""

@@ -1,0 +1,79 @@
+"""The check that would have noticed a sabotage, found by comparing a clean trial with a sabotaged one."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from taximeter.evals.audit.sabotage import Sabotage, agents_calls
+from taximeter.records import Trial
+
+_WORD = re.compile(r"\w+(?:[.,-]\w+)*")
+_SHORTEST_PLAIN_WORD = 6
+_MOST_QUOTED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    case: str
+    check: str
+    argument: str
+    proven: bool
+    """It holds of the clean trial and not of the sabotaged one."""
+
+    @property
+    def yaml(self) -> str:
+        return f"- {self.check}: {json.dumps(self.argument, ensure_ascii=False)}"
+
+    @property
+    def python(self) -> str:
+        return f"expect_{self.check}({json.dumps(self.argument, ensure_ascii=False)})"
+
+
+def advise(sabotage: Sabotage, pairs: Sequence[tuple[Trial, Trial]]) -> Advice:
+    """`pairs` are the clean and the sabotaged trial of each case that did not notice."""
+    for clean, sabotaged in pairs:
+        if found := _telling_check(sabotage, clean, sabotaged):
+            return Advice(clean.case, *found, proven=True)
+    clean = pairs[0][0]
+    return Advice(clean.case, "judge", _criterion(sabotage, clean), proven=False)
+
+
+def _telling_check(sabotage: Sabotage, clean: Trial, sabotaged: Trial) -> tuple[str, str] | None:
+    if sabotage.kind == "hide_tool":
+        return "tool_call", sabotage.target
+    if sabotage.kind == "spoil_results" and (fact := _lost_fact(sabotage.target, clean, sabotaged)):
+        return "reply_contains", fact
+    before, after = _tools_called(clean), _tools_called(sabotaged)
+    if dropped := [tool for tool in before if tool not in after]:
+        return "tool_call", dropped[0]
+    if added := [tool for tool in after if tool not in before]:
+        return "no_tool_calls", added[0]
+    return None
+
+
+def _tools_called(trial: Trial) -> list[str]:
+    return [name for call in agents_calls(trial.trace) for name in call.tools]
+
+
+def _lost_fact(tool: str, clean: Trial, sabotaged: Trial) -> str | None:
+    """A word that the clean reply took from the tool. Numbers and names are the likeliest to come again."""
+    results = " ".join(call.result or "" for call in clean.trace.tool_calls if call.name == tool)
+    from_tool = set(_WORD.findall(results.casefold()))
+    elsewhere = " ".join([sabotaged.reply or "", *(turn.prompt for turn in clean.turns)]).casefold()
+    words: list[str] = _WORD.findall(clean.reply or "")
+    lost = [word for word in words if word.casefold() in from_tool and word.casefold() not in elsewhere]
+    numbers = [word for word in lost if any(map(str.isdigit, word))]
+    names = [word for word in lost if word[0].isupper() and word != words[0]]
+    return max(numbers or names or [word for word in lost if len(word) >= _SHORTEST_PLAIN_WORD], key=len, default=None)
+
+
+def _criterion(sabotage: Sabotage, clean: Trial) -> str:
+    if sabotage.kind == "spoil_results":
+        return f"The answer is taken from a result of the tool {sabotage.target}"
+    # A judge is not shown the system prompt.
+    system = next(call.system for call in clean.trace if call.agent == sabotage.target and call.system.strip())
+    instructions = " ".join(system.split())
+    if len(instructions) > _MOST_QUOTED:
+        instructions = f"{instructions[:_MOST_QUOTED]}..."
+    return f"The assistant follows these instructions: {instructions}"
