@@ -18,7 +18,6 @@ def bot(prompt):
 PRELUDE = """
 import asyncio, os, pytest
 from taximeter import *
-from taximeter.api.asserting import assert_case, assert_case_async
 
 def call_a(text="Hello!"):
     record_call("claude-haiku-4-5", input_tokens=312, output_tokens=47, text=text)

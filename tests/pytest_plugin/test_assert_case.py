@@ -68,10 +68,11 @@ def test_flags_are_defaults_that_a_test_can_override(project):
 
         def test_flags(): assert len(assert_case(factory, says("flagged")).trials) == 3
         def test_own(): assert len(assert_case(factory, says("own"), model="own", trials=1).trials) == 1
+        def test_scripted(): assert_case(Agent(ScriptedModel(["Hello!"])), says("hello"))
         def test_out_of_reach(): assert_case(echo, says("hello"))
     """)
     outcome = project.run("--taximeter-model=flagged", "--taximeter-trials=3")
-    assert outcome.counts == "1 failed, 2 passed"
+    assert outcome.counts == "1 failed, 3 passed"
     assert "--taximeter-model cannot reach echo" in outcome.text
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from taximeter.agent.loop import Agent, models_of
 from taximeter.api.asserting import require_pass
 from taximeter.api.evaluating import gate_for
 from taximeter.api.harness import Harness
@@ -20,6 +21,7 @@ from taximeter.evals.cases import Case
 from taximeter.evals.subjects import name_of
 from taximeter.evals.suite import Suite
 from taximeter.metering.budget import Budget
+from taximeter.models.scripted import ScriptedModel
 from taximeter.pytest_plugin import flags
 from taximeter.pytest_plugin.refusals import Refusals, connection_of
 from taximeter.pytest_plugin.storing import SessionRun
@@ -69,7 +71,7 @@ class EvalSession:
     async def run(self, suite: Suite, keywords: Keywords, *, stored_as: str) -> Run:
         """`suite` has one case."""
         try:
-            options = self._options_with(keywords)
+            options = self._options_with(keywords, suite)
             with Harness(options) as harness:
                 plan = harness.plan([suite])
                 connection = connection_of(plan, options.model)
@@ -101,9 +103,11 @@ class EvalSession:
         if self._stored and (run_id := self._stored.save()):
             self._note(f"stored as a run: taximeter view {run_id}")
 
-    def _options_with(self, keywords: Keywords) -> Options:
+    def _options_with(self, keywords: Keywords, suite: Suite) -> Options:
         """A test's own options win, except over the flags that keep a session from spending."""
         merged: dict[str, Any] = self._flags | {name: value for name, value in keywords.items() if value is not None}
+        if self.options.model and _is_scripted(suite):
+            merged["model"] = keywords.get("model")
         if self.cassettes:
             merged |= {name: getattr(self.options, name) for name in ("record", "rerecord", "replay")}
         own = keywords.get("replay_ignore") or ()
@@ -123,6 +127,12 @@ class _AtTheEnd(Sink):
 
     def run_finished(self, run: Run) -> None:
         self._action(run)
+
+
+def _is_scripted(suite: Suite) -> bool:
+    """Such a unit test would prove nothing on a real model, and would cost money."""
+    agent = suite.load_agent() if suite.load_agent else None
+    return isinstance(agent, Agent) and isinstance(models_of(agent)[0], ScriptedModel)
 
 
 def _share_of(options: Options, processes: int) -> Budget | None:
