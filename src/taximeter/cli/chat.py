@@ -1,8 +1,9 @@
 """`taximeter chat`."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from taximeter.cli import flags
 
@@ -11,6 +12,10 @@ def command(
     agent: Annotated[
         str, Argument(metavar="[AGENT]", help="file.py:name, package.module:name, or a suite file.")
     ] = "taximeter.demo:agent",
+    suite: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Where /save adds cases, unless AGENT is a suite. Default: suite.yaml."),
+    ] = None,
     model: flags.Model = None,
     budget: flags.Budget = None,
     prices: flags.Prices = None,
@@ -23,8 +28,8 @@ def command(
     otel_text: flags.OtelText = False,
 ) -> None:
     """Talk to an agent, and see each call and its price."""
-    from taximeter.api.chatting import Chat, suite_for
-    from taximeter.api.options import Options
+    from taximeter.api.chatting import Chat, is_suite_file, suite_for
+    from taximeter.api.options import Options, warn
     from taximeter.api.reports import ReportFiles, otel_sinks
     from taximeter.cli.repl import converse
     from taximeter.report.chat import ChatView
@@ -38,9 +43,12 @@ def command(
         stream_usage=not no_stream_usage,
         store=store,
     )
+    save_to = Path(agent) if is_suite_file(agent) else (suite or Path("suite.yaml")).expanduser()
+    if suite and is_suite_file(agent) and suite != save_to:
+        warn(f"/save adds to {agent}, the suite that names the agent, so --suite is not used")
     view = ChatView()
     sinks = [view, ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
-    chat = Chat(suite_for(agent), options, sinks)
+    chat = Chat(suite_for(agent), options, sinks, save_to)
     with chat.opened(view.text_arrived):
         converse(chat, view)
     raise Exit(chat.exit_code)

@@ -1,0 +1,1 @@
+"""Applies a suite's checks to conversations that have already happened."""

@@ -1,0 +1,60 @@
+"""Prices calls that were made earlier."""
+
+import reprlib
+from dataclasses import replace
+from typing import Any
+
+from taximeter.errors import UsageError
+from taximeter.records import Call
+from taximeter.wire.loose import Json, as_text, is_count
+from taximeter.wire.prices import Pricer
+from taximeter.wire.shapes import Price, Reading, Usage
+from taximeter.wire.usage import with_anthropic_usage, with_openai_usage
+
+_PAIRS = (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens"))
+
+
+def with_usage(reading: Reading, usage: Any, service_tier: Any = None) -> Reading:
+    """Half a count, or the zeros that a logger writes for none, leaves the call unpriced."""
+    if usage is None:
+        return reading
+    if not isinstance(usage, dict):
+        raise UsageError(f"'usage' must be an object of token counts, got {reprlib.repr(usage)}")
+    for key, count in usage.items():
+        if key.endswith("_tokens") and count is not None and not is_count(count):
+            raise UsageError(f"{key!r} must be a number of tokens, got {reprlib.repr(count)}")
+    if not any(is_count(usage.get(sent)) and is_count(usage.get(made)) for sent, made in _PAIRS):
+        return reading
+    counted = _counted(reading, usage, as_text(service_tier))
+    return counted if counted.usage and counted.usage.input_tokens else reading
+
+
+def price(pricer: Pricer, reading: Reading, at: float) -> Price:
+    return pricer.price(reading, url="", api=None, requested_model=reading.model, at=at)
+
+
+def repriced(call: Call, pricer: Pricer) -> Call:
+    """A stored call keeps the price that it had, unless other rates are now given for its model."""
+    requested = as_text(call.settings.get("model"))
+    if call.input_tokens is None or not (pricer.overrides(call.model) or pricer.overrides(requested)):
+        return call
+    counts = Usage(
+        input_tokens=call.input_tokens,
+        output_tokens=call.output_tokens or 0,
+        cache_read_tokens=call.cache_read_tokens or 0,
+        cache_write_tokens=call.cache_write_tokens or 0,
+    )
+    reading = Reading(model=call.model, usage=counts)
+    if call.usage and call.api != "manual":
+        reading = _counted(reading, call.usage, "")
+    new = pricer.price(reading, url="", api=None, requested_model=requested, at=call.started_at)
+    if call.cost is not None and new.rates == call.rates:
+        return call
+    return replace(call, cost=new.cost, rates=new.rates, priced_as=new.priced_as)
+
+
+def _counted(reading: Reading, usage: Json, service_tier: str) -> Reading:
+    # The Responses API names its counts as Anthropic does, but includes the cache in the input.
+    if is_count(usage.get("prompt_tokens")) or "input_tokens_details" in usage:
+        return with_openai_usage(reading, usage, service_tier, {})
+    return with_anthropic_usage(reading, usage)
