@@ -1,0 +1,130 @@
+"""How time, memory and the store grow with the size of an eval and the length of a chat.
+
+python benchmarks/growth.py [--only trials cases chat] [--trials 20000] [--repeats 3]
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from functools import partial
+from statistics import mean
+
+from contenders.workload import Question, questions
+from measuring import (
+    CONTENDERS,
+    Server,
+    Usage,
+    against,
+    best,
+    interleaved,
+    plain,
+    print_machine,
+    print_table,
+    require,
+    require_stored_calls,
+    scratch,
+    serving,
+    taximeter_eval,
+    variables,
+)
+
+AGENT, CONCURRENCY, FEW_CASES = "built_in.py:agent", 32, 20
+LINEAR, MEMORY_TARGET = 1.2, 1.5
+"""Growth counts as linear if a late unit of work costs at most 1.2 times what an early one does."""
+CHAT_TURNS, WINDOW, TURN_TARGET = (125, 250, 500), 30, 100
+
+
+def eval_usage(server: Server, shape: str, trials: int) -> Usage:
+    cases = FEW_CASES if shape == "trials" else trials
+    return taximeter_eval(AGENT, trials // cases)(server, questions(cases), CONCURRENCY)
+
+
+def evals(server: Server, shapes: list[str], most: int, repeats: int) -> None:
+    sizes = (FEW_CASES, most // 10, most)
+    jobs = {(shape, size): partial(eval_usage, server, shape, size) for shape in shapes for size in sizes}
+    usages, rows = interleaved(jobs, repeats), []
+    for shape in shapes:
+        start, small, large = (best(usages[shape, size]) for size in sizes)
+        early, late = (
+            (usage.wall - start.wall) / (size - FEW_CASES) * 1000
+            for usage, size in ((small, most // 10), (large, most))
+        )
+        name = f"{FEW_CASES} cases, many trials" if shape == "trials" else "one trial of each case"
+        rows += [
+            [name, "wall s", *compared(small.wall, large.wall)],
+            ["", "ms per trial, without start-up", *compared(early, late, LINEAR)],
+            ["", "peak MiB", *compared(small.mebibytes, large.mebibytes, MEMORY_TARGET)],
+        ]
+    print_table(["Suite", "Figure", f"{most // 10:,} trials", f"{most:,} trials", "Ratio", "Target"], rows)
+
+
+def compared(small: float, large: float, target: float | None = None) -> list[str]:
+    return [f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}x", against(large / small, target) if target else ""]
+
+
+def turn_seconds(chat: subprocess.Popen, question: Question) -> float:
+    began = time.perf_counter()
+    print(question.prompt, file=chat.stdin, flush=True)
+    reply = next((line for line in chat.stdout if line.startswith(("agent> ", "error:"))), "")
+    if not (reply.startswith("agent> ") and question.answer in reply):
+        sys.exit(f"the chat answered {question.prompt!r} with {reply!r}")
+    return time.perf_counter() - began
+
+
+def chat_of(server: Server, turns: int) -> tuple[list[float], float]:
+    """The seconds of each turn, and the store's megabytes once the chat has ended."""
+    asked = questions(turns)
+    calls = sum(question.calls for question in asked)
+    command = [plain() / "taximeter", "chat", CONTENDERS / AGENT]
+    with scratch() as folder, server.expecting(calls):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, cwd=folder, env=variables(folder) | server.variables, **pipes) as chat:
+            seconds = [turn_seconds(chat, question) for question in asked]
+            chat.communicate()
+        require("the chat's exit code", chat.returncode, 0)
+        size = sum(path.stat().st_size for path in folder.glob(".taximeter/runs.db*"))
+        require_stored_calls(folder, calls)
+    return seconds, size / 1e6
+
+
+def chats(server: Server, repeats: int) -> None:
+    results = interleaved({turns: partial(chat_of, server, turns) for turns in CHAT_TURNS}, repeats)
+
+    def turn_cells(end: int) -> list[str]:
+        each = min(mean(seconds[end - WINDOW : end]) for seconds, _ in results[CHAT_TURNS[-1]]) * 1000
+        return [f"{end - WINDOW + 1} to {end}", f"{each:.1f}", against(each, TURN_TARGET, " ms")]
+
+    # The first three turns are left out: they hold the start-up.
+    print_table(["Turns", "Wall ms per turn", "Target"], map(turn_cells, (3 + WINDOW, *CHAT_TURNS)))
+    sizes = {turns: max(size for _, size in runs) for turns, runs in results.items()}
+    short, middle, long = CHAT_TURNS
+    early, late = ((sizes[b] - sizes[a]) / (b - a) * 1000 for a, b in ((short, middle), (middle, long)))
+    rows = [
+        [short, f"{sizes[short]:.2f}", ""],
+        [middle, f"{sizes[middle]:.2f}", f"{early:.1f}"],
+        [long, f"{sizes[long]:.2f}", f"{late:.1f} ({late / early:.2f}x; target {against(late / early, LINEAR)})"],
+    ]
+    print_table(["Turns", "Store, MB", "kB per turn since the row above"], rows)
+
+
+def main(parts: list[str], trials: int, repeats: int) -> None:
+    with serving() as server:
+        eval_usage(server, "cases", 3)  # Compiles the bytecode.
+        if shapes := [part for part in parts if part != "chat"]:
+            evals(server, shapes, trials, repeats)
+        if "chat" in parts:
+            chats(server, repeats)
+    print_machine()
+
+
+if __name__ == "__main__":
+    parts = ["trials", "cases", "chat"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--trials", type=int, default=20_000, help="of the large eval; the small one has a tenth")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    if options.trials % (10 * FEW_CASES) or options.trials <= 10 * FEW_CASES:
+        parser.error(f"--trials must be a multiple of {10 * FEW_CASES}, and more than that")
+    main(options.only, options.trials, options.repeats)
