@@ -117,6 +117,10 @@ def test_nothing_scrolls_sideways_on_a_phone(show, link):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_an_audit_explains_its_failures(show, expect):
+    expect(show(replace(eval_run(), kind="audit")).locator(".notice").first).to_contain_text("a case that noticed it")
+
+
 def test_a_link_to_a_case_of_another_run_says_so(show, expect):
     page = show(eval_run(), "#case=gone&trial=2")
     expect(page.locator(".missing")).to_have_text("This run has no case named “gone”.")

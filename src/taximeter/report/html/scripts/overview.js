@@ -6,6 +6,7 @@ const STOP_TITLES = {
   provider: "Stopped by the provider",
   usage: "Stopped",
 };
+const AUDIT_NOTE = "This is an audit: a case that fails under a sabotage is a case that noticed it.";
 
 function overview() {
   const history = historyCard();
@@ -55,6 +56,7 @@ function reliabilityFigure() {
 }
 
 function runNotices() {
+  const notes = RUN.kind === "audit" ? [AUDIT_NOTE, ...RUN.notes] : RUN.notes;
   const stop = RUN.stop && h("p.notice.error", h("strong", `${STOP_TITLES[RUN.stop.cause]}: `), RUN.stop.message);
-  return [stop, RUN.notes.map((note) => h("p.notice", note))];
+  return [stop, notes.map((note) => h("p.notice", note))];
 }
