@@ -4,7 +4,7 @@ import re
 
 from support.provider import Reply
 
-_ORDER = re.compile(r"[A-Z]-\d+")
+_ORDER = re.compile(r"[A-Z]-\d{3}")  # not the order in the agent's examples
 
 
 def shop_assistant(seen):

@@ -1,6 +1,6 @@
 """A small support agent to start from. Change it, or point suite.yaml at an agent of your own."""
 
-from taximeter import Agent
+from taximeter import Agent, ToolCall
 
 ORDERS = {
     "A-100": "shipped, arrives on Friday",
@@ -36,5 +36,13 @@ agent = Agent(
         "If the number is missing, ask for it. Keep your answers short."
     ),
     tools=[order_status, refund],
-    max_tokens=500,
+    # Optional. A small local model learns from them when to call a tool, and when to stop.
+    examples=[
+        ("Where is order B-7?", [ToolCall("order_status", {"order_id": "B-7"}, result="packed")], "B-7 is packed."),
+        ("Refund it, please.", [ToolCall("refund", {"order_id": "B-7"}, result="refunded B-7")], "B-7 is refunded."),
+        ("I have another order to return.", "Of course. What is that order's number?"),
+        ("Never mind, thanks.", "You're welcome!"),
+    ],
+    max_steps=4,
+    max_tokens=300,
 )
