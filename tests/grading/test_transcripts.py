@@ -152,6 +152,8 @@ def test_a_transcript_with_no_answer_has_no_verdict(grade):
         ),
         ({"input_tokens": 17903, "output_tokens": 100, "input_tokens_details": {"cached_tokens": 17817}}, "0.0023677"),
         ({"input_tokens": 86, "output_tokens": 100, "cache_read_input_tokens": 17817}, "0.0023677"),
+        ({"input_tokens": "312", "output_tokens": "47"}, "0.000547"),
+        ({"input_tokens": float("nan"), "output_tokens": 47}, None),
         (None, None),
         ({"input_tokens": 312}, None),
         ({"total_tokens": 359}, None),
@@ -171,6 +173,19 @@ def test_usage_on_the_line_counts_once(grade):
     assert [call["cost"] for trial in graded.trials for call in trial["trace"]] == [None, "0.000547", "0.000547", None]
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("listed", [False, True])
+def test_one_json_document_and_a_role_in_capitals_are_read_too(grade, indent, listed):
+    shouted = {"name": "a", "messages": [user("?"), {"role": "ASSISTANT ", "content": "42"}]}
+    assert grade(SHARED, [json.dumps([shouted] if listed else shouted, indent=indent)]).verdicts == {"a": "pass"}
+
+
+def test_a_judge_is_asked_again_after_an_outage(grade, provider):
+    provider.script(*[Failure(529, headers={"retry-after-ms": "1"})] * 3, PASS)
+    graded = grade(JUDGED, [line("a")])
+    assert (graded.code, Decimal(graded.report["spent"]), provider.billed_calls) == (0, provider.bill, 1)
+
+
 def test_time_is_unknown(grade):
     assert "saw no timings" in grade("checks: [{max_seconds: 5}]", [line("a")]).output
 
@@ -184,7 +199,7 @@ def test_time_is_unknown(grade):
         ({"messages": []}, "must be a list of messages"),
         ({"messages": ["Hi"]}, "message 1 must be an object"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, "message 1 has no role"),
-        ({"messages": [user("?"), {"role": "Assistant", "content": "x"}]}, "message 2 .*did you mean 'assistant'"),
+        ({"messages": [user("?"), {"role": "asistant", "content": "x"}]}, "message 2 .*did you mean 'assistant'"),
         ({"messages": [{"role": "user", "parts": ["Hi"]}]}, "has no content"),
         ({"messages": [said([{"toolUse": {"name": "t"}}])]}, "has a part that is not"),
         ({"messages": [said([{"type": "tool-call", "toolName": "t"}])]}, "has a part that is not"),

@@ -37,6 +37,7 @@ def read_entries(items: Any) -> tuple[Api, list[Entry]]:
         raise UsageError(f"'messages' must be a list of messages {_FORMS}, got {reprlib.repr(items)}")
     if len(items) > MOST_MESSAGES:
         raise UsageError(f"{len(items):,} messages are more than the limit of {MOST_MESSAGES:,}")
+    items = list(map(_with_plain_role, items))
     for number, item in enumerate(items, 1):
         if fault := _fault(item):
             raise UsageError(f"message {number} {fault}")
@@ -57,6 +58,11 @@ def refuse_deep(value: Any) -> None:
         if not (level := [inner for container in containers for inner in container]):
             return
     raise UsageError(f"nested more than the limit of {DEEPEST} deep")
+
+
+def _with_plain_role(item: Any) -> Any:
+    role = item.get("role") if isinstance(item, dict) else None
+    return {**item, "role": role.strip().lower()} if isinstance(role, str) else item
 
 
 def _groups(api: Api, items: list[Json]) -> Iterator[list[tuple[int, Json]]]:

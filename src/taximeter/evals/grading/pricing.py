@@ -1,5 +1,7 @@
 """Prices calls that were made earlier."""
 
+import math
+import re
 import reprlib
 from dataclasses import replace
 from typing import Any
@@ -11,6 +13,7 @@ from taximeter.wire.prices import Pricer
 from taximeter.wire.shapes import Price, Reading, Usage
 from taximeter.wire.usage import with_anthropic_usage, with_openai_usage
 
+_DIGITS = re.compile(r"[0-9]{1,12}")
 _PAIRS = (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens"))
 
 
@@ -20,9 +23,7 @@ def with_usage(reading: Reading, usage: Any, service_tier: Any = None) -> Readin
         return reading
     if not isinstance(usage, dict):
         raise UsageError(f"'usage' must be an object of token counts, got {reprlib.repr(usage)}")
-    for key, count in usage.items():
-        if key.endswith("_tokens") and count is not None and not is_count(count):
-            raise UsageError(f"{key!r} must be a number of tokens, got {reprlib.repr(count)}")
+    usage = _with_numbers(usage)
     if not any(is_count(usage.get(sent)) and is_count(usage.get(made)) for sent, made in _PAIRS):
         return reading
     counted = _counted(reading, usage, as_text(service_tier))
@@ -51,6 +52,23 @@ def repriced(call: Call, pricer: Pricer) -> Call:
     if call.cost is not None and new.rates == call.rates:
         return call
     return replace(call, cost=new.cost, rates=new.rates, priced_as=new.priced_as)
+
+
+def _with_numbers(usage: Json) -> Json:
+    return {key: _count(key, value) for key, value in usage.items()}
+
+
+def _count(key: str, value: Any) -> Any:
+    """Exports write a count as text, and a missing one as NaN."""
+    if isinstance(value, dict):
+        return _with_numbers(value)
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if not key.endswith("_tokens") or value is None or is_count(value):
+        return value
+    if isinstance(value, str) and _DIGITS.fullmatch(value):
+        return int(value)
+    raise UsageError(f"{key!r} must be a number of tokens, got {reprlib.repr(value)}")
 
 
 def _counted(reading: Reading, usage: Json, service_tier: str) -> Reading:

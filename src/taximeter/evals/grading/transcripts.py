@@ -1,7 +1,9 @@
 """Reads a JSONL file of transcripts as the calls and turns that a run would have traced."""
 
+import re
 import reprlib
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +14,19 @@ from taximeter.evals.grading.pricing import price, with_usage
 from taximeter.evals.grading.saved import Mishap, Saved
 from taximeter.metering.calls import answered
 from taximeter.records import Call, Complaint, Message, ToolCall, Trace, TurnLog
-from taximeter.textfiles import read_jsonl
+from taximeter.textfiles import decode_json, numbered_lines, read_text
 from taximeter.wire.loose import Json, as_text
 from taximeter.wire.prices import Pricer
 from taximeter.wire.requests import read_request
 from taximeter.wire.shapes import Reading
 
+_ONE_DOCUMENT = re.compile(r"\s*(?:\{\s*\n|\[(?!.*\n\[))", re.DOTALL)
+
 
 def read_transcripts(path: Path, pricer: Pricer) -> list[Saved]:
     """The whole file is read first, so that a bad line is found before any judge is paid."""
     transcripts = []
-    for number, line in read_jsonl(path):
-        origin = f"{path}:{number}"
+    for origin, line in _lines(path):
         try:
             transcripts.append(_transcript(line, origin, pricer))
         except UsageError as error:
@@ -31,6 +34,16 @@ def read_transcripts(path: Path, pricer: Pricer) -> list[Saved]:
     if not transcripts:
         raise UsageError(f"{path}:1: the file has no transcripts")
     return transcripts
+
+
+def _lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """A file that is one JSON list, or one object over many lines, is read as well."""
+    text = read_text(path)
+    if _ONE_DOCUMENT.match(text):
+        document = decode_json(text, str(path))
+        items = document if isinstance(document, list) else [document]
+        return ((f"{path}, item {number}", item) for number, item in enumerate(items, 1))
+    return ((f"{path}:{number}", decode_json(line, str(path), number)) for number, line in numbered_lines(text))
 
 
 def _transcript(line: Any, origin: str, pricer: Pricer) -> Saved:
