@@ -60,7 +60,8 @@ class Project:
         self.write("test_it.py", f"from prelude import *\n{textwrap.dedent(text)}")
 
     def run(self, *arguments):
-        quick = ["-p", "no:cacheprovider", "-p", "no:hypothesispytest", "--capture=sys", "--assert=plain"]
+        slow_plugins = ("cacheprovider", "hypothesispytest", "unraisableexception", "xdist", "xdist.looponfail")
+        quick = [*(f"-pno:{name}" for name in slow_plugins), "--capture=sys", "--assert=plain"]
         with contextlib.redirect_stdout(io.StringIO()) as output, contextlib.redirect_stderr(output):
             code = pytest.main([*quick, *arguments])
         for name, module in list(sys.modules.items()):
