@@ -51,7 +51,8 @@ def build_app() -> typer.Typer:
     for name in _COMMANDS:
         if find_spec(f"taximeter.cli.{name}"):
             module = import_module(f"taximeter.cli.{name}")
-            app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(module.command)
+            parser, settings = getattr(module, "COMMAND_CLASS", None), getattr(module, "CONTEXT_SETTINGS", None)
+            app.command(name, cls=parser, context_settings=settings)(module.command)
     return app
 
 
@@ -59,6 +60,8 @@ def main() -> None:
     # A CI runner cancels with SIGTERM, and a shell starts background jobs deaf to SIGINT. Both should keep the run.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # At the default of 700, the collector takes a seventh of an SDK's import, and a tenth of a run.
+    gc.set_threshold(20_000)
     try:
         build_app()(prog_name="taximeter")
     except SystemExit as leaving:

@@ -1,11 +1,15 @@
 """`taximeter eval`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
 from taximeter.cli import flags
+from taximeter.cli.ray_flag import CommandWithRay, Ray
+
+COMMAND_CLASS = CommandWithRay
 
 
 def command(
@@ -32,6 +36,7 @@ def command(
         list[str] | None, Option(metavar="REGEX", help="Text that may differ from the recording. Repeatable.")
     ] = None,
     resume: flags.Resume = False,
+    ray: Ray = None,
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
     no_stream_usage: flags.NoStreamUsage = False,
@@ -48,6 +53,7 @@ def command(
 
     Exits 0 if the gate passes, 1 if it is red, 2 on wrong usage or credentials, and 3 if there is no verdict.
     """
+    from taximeter.api.cluster.joining import on_cluster
     from taximeter.api.evaluating import gate_for
     from taximeter.api.harness import Harness
     from taximeter.api.options import Options
@@ -79,5 +85,7 @@ def command(
     with outputs(files, verbose=verbose) as sinks, Harness(options) as harness:
         plan = harness.plan(load_suites(suites, keyword, tags or ()))
         gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))
-        run = run_blocking(harness.run(plan, gate, [*sinks, *otel_sinks(otel, otel_text)]))
+        where = nullcontext((plan, None)) if ray is None else on_cluster(ray, harness, plan, keyword, tags or ())
+        with where as (plan, player):
+            run = run_blocking(harness.run(plan, gate, [*sinks, *otel_sinks(otel, otel_text)], player=player))
     raise Exit(run.exit_code)
