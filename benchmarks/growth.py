@@ -4,10 +4,13 @@ python benchmarks/growth.py [--only trials cases chat] [--trials 20000] [--repea
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from statistics import mean
 
 from contenders.workload import Question, questions
@@ -72,40 +75,54 @@ def turn_seconds(chat: subprocess.Popen, question: Question) -> float:
     return time.perf_counter() - began
 
 
-def chat_of(server: Server, turns: int) -> tuple[list[float], float]:
-    """The seconds of each turn, and the store's megabytes once the chat has ended."""
+@dataclass(frozen=True)
+class Chat:
+    turn_seconds: list[float]
+    cpu: float
+    megabytes: float
+
+
+def chat_of(server: Server, turns: int) -> Chat:
     asked = questions(turns)
     calls = sum(question.calls for question in asked)
     command = [plain() / "taximeter", "chat", CONTENDERS / AGENT]
     with scratch() as folder, server.expecting(calls):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        cpu_before = sum(os.times()[2:4])
         with subprocess.Popen(command, cwd=folder, env=variables(folder) | server.variables, **pipes) as chat:
             seconds = [turn_seconds(chat, question) for question in asked]
             chat.communicate()
+        cpu = sum(os.times()[2:4]) - cpu_before
         require("the chat's exit code", chat.returncode, 0)
         size = sum(path.stat().st_size for path in folder.glob(".taximeter/runs.db*"))
         require_stored_calls(folder, calls)
-    return seconds, size / 1e6
+    return Chat(seconds, cpu, size / 1e6)
 
 
 def chats(server: Server, repeats: int) -> None:
     results = interleaved({turns: partial(chat_of, server, turns) for turns in CHAT_TURNS}, repeats)
 
     def turn_cells(end: int) -> list[str]:
-        each = min(mean(seconds[end - WINDOW : end]) for seconds, _ in results[CHAT_TURNS[-1]]) * 1000
+        each = min(mean(chat.turn_seconds[end - WINDOW : end]) for chat in results[CHAT_TURNS[-1]]) * 1000
         return [f"{end - WINDOW + 1} to {end}", f"{each:.1f}", against(each, TURN_TARGET, " ms")]
 
     # The first three turns are left out: they hold the start-up.
     print_table(["Turns", "Wall ms per turn", "Target"], map(turn_cells, (3 + WINDOW, *CHAT_TURNS)))
-    sizes = {turns: max(size for _, size in runs) for turns, runs in results.items()}
+    sizes = {turns: max(chat.megabytes for chat in runs) for turns, runs in results.items()}
+    cpu = {turns: min(chat.cpu for chat in runs) for turns, runs in results.items()}
+    (early, late), (early_cpu, late_cpu) = thousandths_per_turn(sizes), thousandths_per_turn(cpu)
     short, middle, long = CHAT_TURNS
-    early, late = ((sizes[b] - sizes[a]) / (b - a) * 1000 for a, b in ((short, middle), (middle, long)))
+    verdict = f"{late / early:.2f}x; target {against(late / early, LINEAR)}"
     rows = [
-        [short, f"{sizes[short]:.2f}", ""],
-        [middle, f"{sizes[middle]:.2f}", f"{early:.1f}"],
-        [long, f"{sizes[long]:.2f}", f"{late:.1f} ({late / early:.2f}x; target {against(late / early, LINEAR)})"],
+        [short, f"{sizes[short]:.2f}", "", ""],
+        [middle, f"{sizes[middle]:.2f}", f"{early:.1f}", f"{early_cpu:.1f}"],
+        [long, f"{sizes[long]:.2f}", f"{late:.1f} ({verdict})", f"{late_cpu:.1f}"],
     ]
-    print_table(["Turns", "Store, MB", "kB per turn since the row above"], rows)
+    print_table(["Turns", "Store, MB", "kB per further turn", "CPU ms per further turn"], rows)
+
+
+def thousandths_per_turn(totals: dict[int, float]) -> list[float]:
+    return [(totals[more] - totals[fewer]) / (more - fewer) * 1000 for fewer, more in pairwise(CHAT_TURNS)]
 
 
 def main(parts: list[str], trials: int, repeats: int) -> None:
