@@ -152,13 +152,15 @@ def test_a_killed_worker_loses_only_its_call_in_flight(provider, tmp_path, on_ra
 
 def test_a_trial_that_kills_every_worker_is_an_error_and_is_paid_for_once(provider, tmp_path, on_ray):
     suite(tmp_path, 2, "dies")
-    result = report(tmp_path, *on_ray)
+    done = run(*on_ray, "--json", "-", cwd=tmp_path)
+    result = json.loads(done.stdout)
+    assert (done.returncode, "A worker died" in done.stderr) == (3, True)
     assert [case["verdict"] for case in result["cases"]] == ["error", "pass"]
     assert "died 3 times" in result["cases"][0]["trials"][0]["complaints"][0]
     assert Decimal(result["cost"]) == provider.bill == 2 * CALL_A
 
 
-def test_calls_with_no_owner_are_billed_recorded_and_replayed(provider, tmp_path, on_ray, monkeypatch):
+def test_calls_with_no_owner_are_billed_recorded_and_replayed(provider, tmp_path, on_ray):
     suite(tmp_path, 2, "with_a_stray")
     recorded = report(tmp_path, *on_ray, "-j", "1", "--record", "tapes")
     assert (len(recorded["other_calls"]), Decimal(recorded["cost"])) == (2, 4 * CALL_A)

@@ -4,11 +4,13 @@ import asyncio
 import time
 from contextlib import suppress
 from importlib import metadata
+from textwrap import shorten
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from taximeter.api.cluster.connection import require_our_version
 from taximeter.api.cluster.desk import Desk
 from taximeter.api.cluster.line import Reply
 from taximeter.api.cluster.shipping import Shipment
@@ -37,9 +39,7 @@ class _Remote:
         self.life = asyncio.create_task(self._answer(desk))
 
     async def load(self, shipment: Shipment) -> None:
-        ours = metadata.version("taximeter")
-        if (theirs := await self.actor.version.remote()) != ours:
-            raise UsageError(f"a Ray worker has taximeter {theirs}; install taximeter=={ours} on every node")
+        require_our_version(await self.actor.version.remote())  # its node may have joined since the run began
         if problem := await self.actor.load.remote(shipment):
             raise UsageError(
                 f"a Ray worker cannot load the suite: {problem}\n"
@@ -188,4 +188,4 @@ class RayPlayer:
 
 def _cause(error: RayError) -> str:
     """Ray puts ids and stack frames first, and the reason last."""
-    return redact(str(error).strip().rpartition("\n")[2])[:400]
+    return shorten(redact(str(error).strip().rpartition("\n")[2]), 500, placeholder=" ...")

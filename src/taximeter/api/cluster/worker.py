@@ -58,7 +58,6 @@ class Worker:
 
     def load(self, shipment: Shipment) -> str | None:
         """Returns what is wrong, since Ray would wrap an exception in text that is not redacted."""
-        os.dup2(2, 1)  # Ray repeats a worker's stdout on the driver's, which a report may have taken
         os.environ.update(shipment.variables)
         options, policy = shipment.options, self._line.policy
         policy.stream_usage, policy.budget = options.stream_usage, None if options.budget is None else self._line
