@@ -14,20 +14,24 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_Jobs = queue.SimpleQueue[Callable[[], None] | None]
+
+_idle: list[_Jobs] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Worker:
     """One thread that runs calls in order. A daemon, unlike an executor's, so a hung call cannot block exit."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._started = False
+        self._jobs: _Jobs | None = None
+        self._last: Future[Any] | None = None
 
     async def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        if not self._started:
-            self._started = True
-            _start_daemon(self._serve)
+        self._jobs = self._jobs or _idle_thread()
         outcome: Future[T] = Future()
+        self._last = outcome
         self._jobs.put(partial(contextvars.copy_context().run, _settle, outcome, partial(function, *args, **kwargs)))
         return await asyncio.wrap_future(outcome)
 
@@ -37,11 +41,26 @@ class Worker:
         return await result if inspect.isawaitable(result) else result
 
     def close(self) -> None:
-        self._jobs.put(None)
+        """The thread is kept for another worker, unless it may still be busy."""
+        jobs, self._jobs = self._jobs, None
+        if jobs and self._last and self._last.done() and not self._last.cancelled():
+            _idle.append(jobs)
+        elif jobs:
+            jobs.put(None)
 
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            job()
+
+def _idle_thread() -> _Jobs:
+    with contextlib.suppress(IndexError):
+        return _idle.pop()
+    jobs: _Jobs = queue.SimpleQueue()
+    _start_daemon(partial(_serve, jobs))
+    return jobs
+
+
+def _serve(jobs: _Jobs) -> None:
+    while job := jobs.get():
+        job()
+        del job  # or an idle thread would keep its last trial in memory
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

@@ -54,6 +54,17 @@ def test_async_sdks_and_the_aiohttp_option_are_seen(provider):
     assert (len(trace), trace.cost.dollars) == (2, provider.bill)
 
 
+def test_a_request_that_was_dropped_is_not_free_under_the_aiohttp_option_either(provider):
+    async def main():
+        async with anthropic.AsyncAnthropic(http_client=anthropic.DefaultAioHttpClient()) as claude:
+            await claude.messages.create(**CLAUDE)
+
+    provider.script(Drop())
+    with meter() as trace:
+        asyncio.run(main())
+    assert str(trace.cost) == "at least $0.000547"
+
+
 def test_the_older_httpx_is_seen(provider):
     provider.keys = None
     with meter() as trace:

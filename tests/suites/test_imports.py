@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from taximeter import UsageError
+from taximeter.api.options import Options
+from taximeter.api.plan import Plan
 from taximeter.evals.suites.imports import import_object
 
 HERE = Path()
@@ -84,9 +86,9 @@ def test_a_misspelt_setup_is_found_before_any_trial(load, write):
     write("agent.py", "agent = 1\ndef reset(): pass")
     message = "^suite.yaml:2: .*did you mean 'reset'"
     with pytest.raises(UsageError, match=message):
-        load(CASES + "setup: agent.py:rest\nagent: agent.py:agent").load_agent()
+        Plan.of([load(CASES + "setup: agent.py:rest\nagent: agent.py:agent")], Options())
     with pytest.raises(UsageError, match=message):
-        load(CASES + "setup: agent.py:rest\ncommand: x")
+        Plan.of([load(CASES + "setup: agent.py:rest\ncommand: x")], Options())
 
 
 def test_a_users_check_is_named_with_or_without_the_python_key(load, write):

@@ -8,18 +8,19 @@ from functools import partial
 from pathlib import Path
 
 from taximeter.agent.loop import Agent, models_of
+from taximeter.api.keys import load_env_file
 from taximeter.api.options import Options, warn
 from taximeter.api.plan import pricer_of, subject_of
 from taximeter.api.sessions import MeteredSession
-from taximeter.api.suite_files import load_suites
 from taximeter.concurrency import run_blocking
 from taximeter.errors import NoVerdictError, UsageError
 from taximeter.evals.checks.base import Immediate
 from taximeter.evals.subjects import name_of, stream_to
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.imports import import_object, split_reference
+from taximeter.evals.suites.load import load_suite
 from taximeter.evals.suites.proposals import Exchange, block_lines, propose_case
-from taximeter.evals.suites.saving import NameTakenError, agent_named_in, append_case, load_caseless
+from taximeter.evals.suites.saving import NameTakenError, agent_named_in, append_case
 from taximeter.metering.scope import catching_strays, entered
 from taximeter.records import Call, Session, Sink, Trace, TurnLog
 from taximeter.redaction import holds_secret
@@ -44,13 +45,8 @@ def suite_for(agent: str) -> Suite:
     """A suite file, or a suite with no cases around `file.py:name` or `package.module:name`."""
     if not is_suite_file(agent):
         return Suite(name=agent, folder=Path.cwd(), cases=(), load_agent=partial(import_object, agent, Path.cwd()))
-    try:
-        return load_suites([Path(agent)])[0]
-    except UsageError as error:
-        if str(error).endswith("the suite has no cases"):
-            with suppress(UsageError):
-                return load_caseless(Path(agent))
-        raise
+    load_env_file(Path(agent).parent)
+    return load_suite(agent, may_be_empty=True)
 
 
 class Chat:

@@ -1,7 +1,7 @@
 """Sets the meter up around a run, from before its agent is imported until its last call is counted."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -21,8 +21,10 @@ from taximeter.metering.cassettes import Cassettes
 from taximeter.metering.ledger import Ledger
 from taximeter.metering.policy import Policy
 from taximeter.metering.scope import catching_strays, entered, scope_for
+from taximeter.models.clients import clients_for_volume
 from taximeter.records import Place, Run, RunKind, Sink, format_dollars
 
+_LARGE_RUN_TRIALS = 64
 _STRAYS = Place("(calls with no owner)", 1)
 
 
@@ -73,11 +75,15 @@ class Harness:
         self, plan: Plan, gate: Gate, sinks: Sequence[Sink], *, kind: RunKind = "eval", player: Player | None = None
     ) -> Run:
         """On an interrupt the sinks still get the run as far as it came, and the cancellation goes on."""
+        is_large = len(plan.cases) * (self.options.trials or 1) > _LARGE_RUN_TRIALS and not self.options.replay
+        async with clients_for_volume() if is_large else nullcontext():
+            return await self._run(plan, gate, sinks, kind, player or self.local_player(plan))
+
+    async def _run(self, plan: Plan, gate: Gate, sinks: Sequence[Sink], kind: RunKind, player: Player) -> Run:
         run = Run(kind=kind, suite=self.options.name)
         resumed = resume(run, plan) if self.options.resume else None
         if resumed:
             run, self.policy.budget = resumed.run, self.options.cap(resumed.spent)
-        player = player or self.local_player(plan)
         sinks = [*self.options.store_sinks(), *sinks]
         runner = Runner(
             plan.cases,

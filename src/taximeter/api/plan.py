@@ -16,6 +16,8 @@ from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.commands import CommandSubject
 from taximeter.evals.subjects import PythonSubject, Subject, name_of
 from taximeter.evals.suite import Suite
+from taximeter.evals.suites.validate import load_hooks
+from taximeter.models.local import LocalModel
 from taximeter.models.protocol import Model
 from taximeter.wire.prices import Pricer
 
@@ -40,6 +42,7 @@ class Plan:
         fingerprints: dict[str, str] = {}
         models: list[Model] = []
         for suite in suites:
+            load_hooks(suite.cases)
             subject, agent = subject_of(suite, options)
             if not subject.remembers and (case := next((c for c in suite.cases if len(c.conversation) > 1), None)):
                 raise UsageError(
@@ -55,8 +58,10 @@ class Plan:
         checks = (check for case in cases for check in chain(case.checks, *(turn.checks for turn in case.turns)))
         # Trials that set up and tear down shared state would trip over each other.
         stateful = any(case.setup or case.teardown for case in cases)
-        concurrency = options.concurrency or (1 if stateful else _DEFAULT_CONCURRENCY)
         models += running.models_of(checks)
+        # The embedded model answers one call at a time, and a wait in its queue would count against the timeout.
+        queued = not options.replay and any(isinstance(model, LocalModel) for model in models)
+        concurrency = options.concurrency or (1 if stateful or queued else _DEFAULT_CONCURRENCY)
         return cls(suites, cases, subjects, fingerprints, models, pricer_of(suites, options), concurrency)
 
 

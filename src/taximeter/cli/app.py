@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -49,10 +48,9 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in _COMMANDS:
-        if find_spec(f"taximeter.cli.{name}"):
-            module = import_module(f"taximeter.cli.{name}")
-            parser, settings = getattr(module, "COMMAND_CLASS", None), getattr(module, "CONTEXT_SETTINGS", None)
-            app.command(name, cls=parser, context_settings=settings)(module.command)
+        module = import_module(f"taximeter.cli.{name}")
+        parser, settings = getattr(module, "COMMAND_CLASS", None), getattr(module, "CONTEXT_SETTINGS", None)
+        app.command(name, cls=parser, context_settings=settings)(module.command)
     return app
 
 

@@ -41,7 +41,8 @@ def command(
     else:
         options = Options(name="demo", model="local", price_as=price_as or _RATES, replay=_FOLDER / "cassette")
         banner = _REPLAYING.replace("Haiku 4.5", price_as or "Haiku 4.5")
-    with outputs(ReportFiles.asked(json=json, html=html), verbose=verbose) as sinks, Harness(options) as harness:
+    files = ReportFiles.asked(json=json, html=html)
+    with outputs(files, options, verbose=verbose) as sinks, Harness(options) as harness:
         plan = harness.plan([load_suite(_FOLDER / "suite.yaml")])
         print(banner, flush=True)
         run = run_blocking(harness.run(plan, gate_for(plan.cases, options), sinks))

@@ -82,7 +82,7 @@ def command(
         store=store,
     )
     files = ReportFiles.asked(json=json, junit=junit, markdown=markdown, html=html)
-    with outputs(files, verbose=verbose) as sinks, Harness(options) as harness:
+    with outputs(files, options, verbose=verbose) as sinks, Harness(options) as harness:
         plan = harness.plan(load_suites(suites, keyword, tags or ()))
         gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))
         where = nullcontext((plan, None)) if ray is None else on_cluster(ray, harness, plan, keyword, tags or ())

@@ -56,6 +56,6 @@ def command(
     for form, path in files.paths.items():
         if Path(path).resolve() in (suite.resolve(), Path(source).resolve()):
             raise UsageError(f"--{form} {path} would overwrite a file that is being graded")
-    with outputs(files, verbose=verbose) as sinks:
+    with outputs(files, options, verbose=verbose) as sinks:
         run = grade(suite, source, options, sinks, keyword, tags or ())
     raise Exit(run.exit_code)

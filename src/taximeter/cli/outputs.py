@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
-from taximeter.api.options import warn
+from taximeter.api.options import Options, warn
 from taximeter.api.reports import ReportFiles
 from taximeter.errors import UsageError
 from taximeter.records import Run, Sink
@@ -13,12 +13,12 @@ from taximeter.report.terminal import TerminalSink
 
 
 @contextmanager
-def outputs(files: ReportFiles, *, verbose: bool = False) -> Iterator[list[Sink]]:
+def outputs(files: ReportFiles, options: Options, *, verbose: bool = False) -> Iterator[list[Sink]]:
     """The terminal and the files. While a report has stdout, all else, an agent's prints too, goes to stderr."""
     with ExitStack() as diversion:
         if files.takes_stdout:
             diversion.enter_context(redirect_stdout(sys.stderr))
-        yield [TerminalSink(verbose=verbose), _AtTheEnd(diversion), files]
+        yield [TerminalSink(verbose=verbose, stored=options.store_mode == "full"), _AtTheEnd(diversion), files]
 
 
 class _AtTheEnd(Sink):

@@ -28,23 +28,15 @@ def command(
 
     A single argument that names no run is a case of the last run. Files always hold the whole run.
     """
-    from taximeter.errors import UsageError
-    from taximeter.report.files import STDOUT, check_writable
+    from taximeter.api.reports import ReportFiles
     from taximeter.report.terminal import print_run
     from taximeter.store.reader import Store
 
-    asked = {"json": json, "junit": junit, "markdown": markdown, "html": html}
-    files = {form: path for form, path in asked.items() if path is not None}
-    if len(set(files.values())) < len(files):
-        raise UsageError("two reports cannot go to the same place")
-    for path in files.values():
-        check_writable(path)
-    store = Store.open()
-    loaded, case = _find(store, run, case)
-    if STDOUT not in files.values():
+    files = ReportFiles.asked(json=json, junit=junit, markdown=markdown, html=html)
+    loaded, case = _find(Store.open(), run, case)
+    if not files.takes_stdout:
         print_run(loaded, verbose=verbose, case=case)
-    for form, path in files.items():
-        _write(form, loaded, path, store)
+    files.write(loaded)
 
 
 def _find(store: "Store", ref: str | None, case: str | None) -> "tuple[Run, str | None]":
@@ -62,22 +54,3 @@ def _find(store: "Store", ref: str | None, case: str | None) -> "tuple[Run, str 
         hint = did_you_mean(ref, [*names, *store.ids()]) or "; `taximeter runs` lists the runs"
         raise UsageError(f"{ref!r} is neither a stored run nor a case of the last run{hint}")
     return last, ref
-
-
-def _write(form: str, run: "Run", path: str, store: "Store") -> None:
-    if form == "json":
-        from taximeter.report.json_report import write_json
-
-        write_json(run, path)
-    elif form == "junit":
-        from taximeter.report.junit import write_junit
-
-        write_junit(run, path)
-    elif form == "markdown":
-        from taximeter.report.markdown import write_markdown
-
-        write_markdown(run, path)
-    else:
-        from taximeter.report.html.page import write_html
-
-        write_html(run, path, history=store.runs(suite=run.suite))

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from taximeter.records import Run, RunSummary
     from taximeter.store.reader import Store
 
-# One file that each view replaces, so that copies of runs do not pile up beside the store.
-_DEFAULT_NAME = "view.html"
 _RECENT_RUNS = 30
 _COMPARABLE_KINDS = {"eval": ("eval", "baseline"), "baseline": ("eval", "baseline"), "grade": ("grade",)}
 
@@ -21,7 +19,7 @@ def command(
     run: Annotated[str | None, typer.Argument(help="A run's id, or the start of one. Default: the latest.")] = None,
     output: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE", help=f"Default: {_DEFAULT_NAME} in the store's folder."),
+        typer.Option("-o", "--output", metavar="FILE", help="Default: view.html in the store's folder."),
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Write the page without opening a browser.")] = False,
 ) -> None:
@@ -33,7 +31,7 @@ def command(
 
     store = Store.open()
     shown = store.load(run)
-    target = str(store.database.directory / _DEFAULT_NAME) if output is None else output
+    target = str(store.page) if output is None else output
     write_html(shown, target, _history(store, shown))
     page = Path(target).expanduser()
     if target in (STDOUT, "/dev/stdout") or not page.is_file():

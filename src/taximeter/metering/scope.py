@@ -1,7 +1,7 @@
 """Whose call is this? The answer travels with the running task or thread."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -81,7 +81,7 @@ def running_tool(name: str, tool_call_id: str) -> AbstractContextManager[None]:
 
 
 def served_by(provider: str | None) -> AbstractContextManager[None]:
-    return _changed(provider=provider)
+    return _changed(provider=provider) if provider else nullcontext()
 
 
 def _changed(**changes: Any) -> AbstractContextManager[None]:

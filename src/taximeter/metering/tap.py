@@ -26,6 +26,9 @@ _NEVER_SENT = (
     "ProxyError",
     "UnsupportedProtocol",
     "LocalProtocolError",
+    "ClientConnector",
+    "ClientProxyConnectionError",
+    "ConnectionTimeoutError",
 )
 
 _installing = threading.Lock()
@@ -127,8 +130,10 @@ def _watch(response: Any, exchange: Exchange, watched: type) -> Any:
 
 def _failed(exchange: Exchange, error: BaseException) -> None:
     if isinstance(error, Exception):
-        name = type(error).__name__
-        exchange.fail(f"{name}: {error}".removesuffix(": "), sent=name not in _NEVER_SENT)
+        # The SDKs' aiohttp option calls any broken connection a ConnectError, even after the request went out.
+        cause = error.__cause__
+        name = type(cause if type(cause).__module__.startswith("aiohttp") else error).__name__
+        exchange.fail(f"{name}: {error}".removesuffix(": "), sent=not name.startswith(_NEVER_SENT))
     else:
         exchange.abandon()
 

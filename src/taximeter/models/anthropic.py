@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from taximeter.errors import UsageError
+from taximeter.models.clients import shared_client
 from taximeter.models.protocol import Entry, Request
-from taximeter.models.sdk import SdkModel, shared_client
+from taximeter.models.sdk import SdkModel
 from taximeter.records import Message
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -28,10 +29,11 @@ class AnthropicModel(SdkModel):
 
     async def client(self) -> Any:
         self.check()
-        from anthropic import AsyncAnthropic
+        import anthropic
 
         return shared_client(
-            AsyncAnthropic,
+            anthropic,
+            "AsyncAnthropic",
             api_key=os.environ.get("ANTHROPIC_API_KEY") or None,
             auth_token=os.environ.get("ANTHROPIC_AUTH_TOKEN") or None,
             base_url=os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com",

@@ -12,7 +12,7 @@ from taximeter.models.protocol import Request
 
 class LocalModel(OpenAIModel):
     provider = "local"
-    window = server.CONTEXT_TOKENS
+    window: int | None = server.CONTEXT_TOKENS
 
     def __init__(self, gguf: Path | None = None) -> None:
         super().__init__(gguf.stem if gguf else "smollm2-1.7b-instruct")

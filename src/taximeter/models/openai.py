@@ -6,8 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from taximeter.errors import UsageError
+from taximeter.models.clients import shared_client
 from taximeter.models.protocol import Entry, Request
-from taximeter.models.sdk import SdkModel, shared_client
+from taximeter.models.sdk import SdkModel
 from taximeter.records import ToolCall
 
 _OPENAI = "https://api.openai.com/v1"
@@ -36,9 +37,9 @@ class OpenAIModel(SdkModel):
 
     async def client(self) -> Any:
         base_url, api_key = await self.address()
-        from openai import AsyncOpenAI
+        import openai
 
-        return shared_client(AsyncOpenAI, base_url=base_url, api_key=api_key)
+        return shared_client(openai, "AsyncOpenAI", base_url=base_url, api_key=api_key)
 
     def raw_response_type(self) -> type:
         from openai import AsyncAPIResponse

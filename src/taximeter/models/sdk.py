@@ -1,11 +1,8 @@
 """What the models that go through an official SDK share."""
 
-import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from taximeter.errors import AgentError
 from taximeter.metering.scope import served_by
@@ -15,16 +12,6 @@ from taximeter.wire.shapes import Api, Reading
 
 # What the SDKs' own `with_streaming_response` sends to get a body that is neither read nor parsed.
 _UNPARSED_STREAM = {"headers": {"X-Stainless-Raw-Response": "stream"}}
-# A client's connections belong to the loop that opened them.
-_clients: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[tuple[Any, ...], Any]] = WeakKeyDictionary()
-
-
-def shared_client(make: Callable[..., Any], **settings: str | None) -> Any:
-    """One client for all trials, because building one takes longer than a call."""
-    clients, key = _clients.setdefault(asyncio.get_running_loop(), {}), (make, *settings.items())
-    if key not in clients:
-        clients[key] = make(**settings)
-    return clients[key]
 
 
 class SdkModel(ABC):

@@ -38,7 +38,7 @@ def brief_lines(case: CaseResult) -> list[str]:
 
 
 def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
-    """The verdict, then all that led to it."""
+    """The verdict, then all that led to it. `run_id` is empty for a run whose text is not stored."""
     transcript = Transcript(whole_text=detail.whole, every_call=detail.every_call)
     lines = [verdict_line(case), *_statistics(case)]
     if len(case.trials) == 1:
@@ -50,7 +50,7 @@ def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
         lines += _example_trials(case, transcript, every_call=detail.every_call)
     lines += [*_explanation(case), *_diagnosis(case)]
     if transcript.clipped:
-        lines.append(f"{_INDENT}`{show_command(run_id, case.name)}` has it all")
+        lines.append(f"{_INDENT}`{show_command(run_id, case.name) if run_id else '--html FILE'}` has it all")
     return lines
 
 

@@ -33,11 +33,11 @@ def price_notes(calls: Iterable[Call]) -> list[str]:
     return [f"[cost] {note}" for note in Ledger(calls).price_notes()]
 
 
-def cost_facts(cost: Cost) -> list[str]:
+def cost_facts(cost: Cost, not_spent: str = "replayed") -> list[str]:
     """What a total alone does not say."""
     facts = []
     if cost.spent != cost.dollars:
-        facts.append(f"{format_dollars(cost.spent)} spent, {format_dollars(cost.dollars - cost.spent)} replayed")
+        facts.append(f"{format_dollars(cost.spent)} spent, {format_dollars(cost.dollars - cost.spent)} {not_spent}")
     if cost.unknown:
         facts.append(f"{counted(cost.unknown, 'call')} unpriced or cut")
     return facts

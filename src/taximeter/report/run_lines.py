@@ -10,15 +10,21 @@ _MOST_OTHER_CALLS = 10
 
 
 def closing_lines(run: Run, ledger: Ledger, *, verbose: bool) -> list[str]:
-    cost = run.cost
+    cost, notes = run.cost, note_lines(run, "[audit]" if run.kind == "audit" else "[eval]")
+    if run.kind == "audit":  # a sabotaged trial that passes is the bad news, so a count of passes would mislead
+        total = f"[audit] {counted(len(run.trials), 'trial')} -- total cost {cost}"
+        return [*notes, *cost_lines(ledger, verbose=verbose), *stop_lines(run, "[audit]"), total]
     total = f"[eval] {verdicts.passed_count(run)} -- total cost {cost}"
     return [
-        *note_lines(run, "[eval]"),
+        *notes,
         *other_call_lines(run, verbose=verbose),
         *(f"[eval] {figures}" for figures in verdicts.reliability(run)),
         *cost_lines(ledger, verbose=verbose),
         *stop_lines(run, "[eval]"),
-        with_facts(total, [*verdicts.outcome_facts(run), *cost_facts(cost)]),
+        with_facts(
+            total,
+            [*verdicts.outcome_facts(run), *cost_facts(cost, "paid earlier" if run.kind == "grade" else "replayed")],
+        ),
     ]
 
 
@@ -52,6 +58,8 @@ def stop_lines(run: Run, tag: str) -> list[str]:
     stopped = [case for case in run.cases if verdicts.was_stopped(case, run)]
     begun = sum(bool(case.trials) for case in stopped)
     counts = [(begun, "cut short"), (len(stopped) - begun, "never ran")]
+    if run.stop.cause == "interrupted":  # a trial that was under way leaves no result to tell it by
+        counts = [(len(stopped), "did not finish")]
     if stopped and not verdicts.is_session(run):
         lines.append("  " + ", ".join(f"{counted(count, 'case')} {words}" for count, words in counts if count))
     if run.kind == "eval" and run.cost.calls and "--resume" not in run.stop.message:

@@ -27,7 +27,7 @@ def runs_table(runs: Sequence[RunSummary], running: Collection[str]) -> list[str
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)),
                 run.kind,
                 "done" if is_session and run.verdict == "pass" else result,
-                "-" if is_session else f"{run.cases_passed}/{run.cases}",
+                "-" if is_session or run.kind == "audit" else f"{run.cases_passed}/{run.cases}",
                 str(run.cost),
                 str(Cost(run.cost.spent, unknown=run.cost.unknown)),
                 run.suite,

@@ -25,14 +25,15 @@ _MOST_TRIALS_TO_BILL = 500
 class TerminalSink(Sink):
     """Prints each case when it has its verdict, and the totals at the end."""
 
-    def __init__(self, *, verbose: bool = False, stream: TextIO | None = None) -> None:
+    def __init__(self, *, verbose: bool = False, stored: bool = True, stream: TextIO | None = None) -> None:
+        self._stored = stored
         self._screen = Screen(stream)
         self._printer = _Printer(self._screen, verbose=verbose)
         self._progress = Progress()
         self._ledger = Ledger()
 
     def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
-        self._printer.run_id, self._printer.cases = run.id, len(fingerprints)
+        self._printer.run_id, self._printer.cases = run.id if self._stored else "", len(fingerprints)
         self._screen.show_status(self._progress.status)
 
     def trials_planned(self, count: int) -> None:
@@ -99,7 +100,7 @@ class _Printer:
         for case in self._errors:
             if not verdicts.was_stopped(case, run):
                 self._print_problem(case)
-        if self._detailed > _MOST_DETAILED_CASES and not self._verbose:
+        if self._detailed > _MOST_DETAILED_CASES and self.run_id and not self._verbose:
             self._screen.write(["", f"  `taximeter show {run.id} CASE` shows any of these in full", ""])
         self._screen.write(run_lines.closing_lines(run, ledger, verbose=self._verbose))
 

@@ -43,6 +43,8 @@ def prune(store: Store, *, keep: int = 0, started_before: float = float("inf")) 
             for (run_id,) in database.rows("SELECT run_id FROM pruning"):
                 _delete_rows(database, run_id)
             _delete_unused_messages(database)
+            if removed:
+                store.page.unlink(missing_ok=True)  # it may hold a removed run's text
             _delete_unused_contents(database)
             _shrink_file(database)
         finally:

@@ -24,6 +24,8 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.page = database.directory / "view.html"
+        """One file that each `view` replaces, so that copies of runs do not pile up."""
 
     @classmethod
     def open(cls, directory: Path | None = None) -> Self:

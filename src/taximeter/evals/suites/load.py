@@ -16,22 +16,22 @@ from taximeter.evals.checks.judge import with_judge_model
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites import settings, values
 from taximeter.evals.suites.forms import CheckReader
-from taximeter.evals.suites.hooks import Hook, Reference
+from taximeter.evals.suites.hooks import Reference
 from taximeter.evals.suites.imports import import_file
 from taximeter.evals.suites.nodes import At, LocatedError, Map, Origin, Seq, error_at
 from taximeter.evals.suites.parsing import LARGEST_FILE, parse_json, parse_yaml
 from taximeter.evals.suites.spreadsheet import parse_csv
-from taximeter.evals.suites.validate import CaseError, CaseReader, default_readers, hooks_of
+from taximeter.evals.suites.validate import CaseError, CaseReader, default_readers
 from taximeter.textfiles import missing_file, numbered_lines, read_text
 
 SUITE_KEYS = ("version", "agent", "cases", "checks", "judge_model", *default_readers(Path()), *settings.READERS)
 
 
-def load_suite(path: Path | str) -> Suite:
-    """Everything is checked here, except the agent's own code, which `Suite.load_agent` imports."""
+def load_suite(path: Path | str, *, may_be_empty: bool = False) -> Suite:
+    """Everything is checked here, except the agent, setup and teardown, which are imported only to be run."""
     file = Path(path)
     if file.suffix.lower() == ".py":
-        return _python_suite(str(path), file)
+        return _python_suite(str(path), file, may_be_empty)
     document = _parse(file)
     if not isinstance(document, Map):
         cases, document = document, Map(Origin(str(file), 1))
@@ -40,7 +40,7 @@ def load_suite(path: Path | str) -> Suite:
         # First, because a newer version may have keys that this one does not know.
         values.read_fields(document, {"version": settings.refuse_newer})
         given = {key: value for key, value in document.items() if not _is_aside(key)}
-        return _suite(str(path), file, values.fields(given, SUITE_KEYS, "a suite"))
+        return _suite(str(path), file, values.fields(given, SUITE_KEYS, "a suite"), may_be_empty)
 
 
 def _is_aside(key: str) -> bool:
@@ -89,14 +89,14 @@ def _list_of_cases(document: object, file: Path) -> list[object]:
     return cases
 
 
-def _python_suite(name: str, file: Path) -> Suite:
+def _python_suite(name: str, file: Path, may_be_empty: bool) -> Suite:
     names = vars(import_file(file, file.parent))
     # A module's `version`, or its `import checks`, is not meant for us.
     given = {k: names[k] for k in SUITE_KEYS if k in names and k != "version" and not isinstance(names[k], ModuleType)}
     if not isinstance(given.get("agent"), str | None):
         given["agent"] = f"{file.name}:agent"
     try:
-        return _suite(name, file, given)
+        return _suite(name, file, given, may_be_empty)
     except LocatedError:
         raise
     except UsageError as error:
@@ -114,7 +114,7 @@ def _likely_line(file: Path, error: UsageError) -> int:
     return source.count("\n", 0, found.start()) + 1 if found else 1
 
 
-def _suite(name: str, file: Path, given: Mapping[str, Any]) -> Suite:
+def _suite(name: str, file: Path, given: Mapping[str, Any], may_be_empty: bool) -> Suite:
     folder = file.parent
     checks = CheckReader(folder)
     own = values.read_fields(
@@ -128,14 +128,11 @@ def _suite(name: str, file: Path, given: Mapping[str, Any]) -> Suite:
     reader = CaseReader(checks, shared, values.read_fields(given, default_readers(folder)))
     with At(given.get("cases")):
         cases = reader.cases(_gather(given.get("cases"), folder))
-        if not cases and (not shared or given.get("cases") is not None):
+        if not (cases or may_be_empty) and (not shared or given.get("cases") is not None):
             raise UsageError("the suite has no cases")
     if model := own.get("judge_model"):
         cases, shared = [_case_judged_by(model, case) for case in cases], _judged_by(model, shared)
-    load_agent = partial(_load_agent, own["agent"], hooks_of(cases)) if "agent" in own else None
-    if load_agent is None:
-        for hook in hooks_of(cases):
-            hook.load()
+    load_agent = own["agent"].load if "agent" in own else None
     return Suite(
         name=name, folder=folder.absolute(), cases=cases, shared_checks=shared, load_agent=load_agent, **options
     )
@@ -159,12 +156,6 @@ def _gather(value: object, folder: Path) -> Iterator[object]:
 
 def _agent(value: object, folder: Path) -> Reference:
     return Reference.to(value if isinstance(value, str) else values.text(value, "agent"), folder)
-
-
-def _load_agent(agent: Reference, hooks: Sequence[Hook]) -> object:
-    for hook in hooks:
-        hook.load()
-    return agent.load()
 
 
 def _judge_model(value: object) -> object:

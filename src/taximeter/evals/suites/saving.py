@@ -57,14 +57,6 @@ def append_case(path: Path, case: CaseData, agent: str | None) -> tuple[Path, Su
     return target, suite
 
 
-def load_caseless(path: Path) -> Suite:
-    """A suite that is still waiting for its first case, which `load_suite` refuses."""
-    try:
-        return replace(_tried(path, {"name": "-", "prompt": "-", "checks": ["no_tool_calls"]}, None)[2], cases=())
-    except OSError as error:
-        raise UsageError(f"{path} has no cases, and none can be saved to it: {error.strerror}") from None
-
-
 def agent_named_in(path: Path) -> str | None:
     document = _parsed(read_text(path, LARGEST_FILE), path) if path.suffix.lower() not in _JSON_LINES else None
     agent = document.get("agent") if isinstance(document, dict) else None

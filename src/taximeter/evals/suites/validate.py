@@ -49,9 +49,10 @@ def select(cases: Sequence[Case], keyword: str | None = None, tags: Sequence[str
     return chosen
 
 
-def hooks_of(cases: Iterable[Case]) -> list[Hook]:
-    """The setups and teardowns that are still to be imported."""
-    return list({h.ref: h for case in cases for h in (case.setup, case.teardown) if isinstance(h, Hook)}.values())
+def load_hooks(cases: Iterable[Case]) -> None:
+    """Import the setups and teardowns, so that a misspelt one is found before any trial."""
+    for each in {h.ref: h for case in cases for h in (case.setup, case.teardown) if isinstance(h, Hook)}.values():
+        each.load()
 
 
 def default_readers(folder: Path) -> dict[str, Callable[[Any], Any]]:
