@@ -22,6 +22,13 @@ CLAUDE = {"model": HAIKU, "max_tokens": 9, "messages": HELLO}
 GPT = {"model": "gpt-4o-mini", "messages": HELLO}
 
 
+def aiohttp_option():
+    try:
+        return anthropic.DefaultAioHttpClient()
+    except RuntimeError:
+        pytest.skip("this version of the SDK needs another package for its aiohttp option")
+
+
 @pytest.mark.parametrize("gzip", [False, True])
 def test_every_api_of_the_blocking_sdks_adds_up_to_the_servers_bill(provider, gzip):
     provider.gzip = gzip
@@ -42,7 +49,7 @@ def test_every_api_of_the_blocking_sdks_adds_up_to_the_servers_bill(provider, gz
 def test_async_sdks_and_the_aiohttp_option_are_seen(provider):
     async def main():
         async with (
-            anthropic.AsyncAnthropic(http_client=anthropic.DefaultAioHttpClient()) as claude,
+            anthropic.AsyncAnthropic(http_client=aiohttp_option()) as claude,
             openai.AsyncOpenAI() as gpt,
         ):
             await claude.messages.create(**CLAUDE)
@@ -56,7 +63,7 @@ def test_async_sdks_and_the_aiohttp_option_are_seen(provider):
 
 def test_a_request_that_was_dropped_is_not_free_under_the_aiohttp_option_either(provider):
     async def main():
-        async with anthropic.AsyncAnthropic(http_client=anthropic.DefaultAioHttpClient()) as claude:
+        async with anthropic.AsyncAnthropic(http_client=aiohttp_option()) as claude:
             await claude.messages.create(**CLAUDE)
 
     provider.script(Drop())
