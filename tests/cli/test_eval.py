@@ -61,6 +61,22 @@ def test_wrong_usage_is_found_before_any_call(provider, tmp_path, taximeter, fla
     assert provider.requests == []
 
 
+def test_a_report_flag_taken_for_a_switch_does_not_overwrite_a_suite(provider, tmp_path, taximeter):
+    write_suite(tmp_path, 1)
+    (tmp_path / "smoke.yaml").write_text("mine")
+    with pytest.raises(UsageError, match=r"would overwrite smoke\.yaml"):
+        taximeter("eval --json smoke.yaml suite.yaml")
+    assert ((tmp_path / "smoke.yaml").read_text(), provider.requests) == ("mine", [])
+
+
+def test_rates_may_be_written_in_percent_and_an_ambiguous_one_is_refused(provider, tmp_path, taximeter):
+    write_suite(tmp_path, 1)
+    provider.script(Reply("hm", [("search", {})]))
+    assert taximeter("eval suite.yaml --trials 5 --min-pass-rate 80%").exit_code == 0
+    with pytest.raises(UsageError, match="write 20%"):
+        taximeter("eval suite.yaml --baseline b.json --max-cost-rise 0.2")
+
+
 def test_wrong_usage_exits_2_with_one_line(tmp_path):
     done = run("eval", "suit.yaml", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (2, "error: suit.yaml: no such file\n")

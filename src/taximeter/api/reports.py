@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from taximeter.api.options import warn
 from taximeter.errors import UsageError
 from taximeter.records import Run, Sink
 from taximeter.report.files import STDOUT, check_writable
+
+_SOURCE_SUFFIXES = (".yaml", ".yml", ".py", ".csv", ".tsv", ".jsonl")
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,12 @@ class ReportFiles(Sink):
     """By form: `json`, `junit`, `markdown` or `html`."""
 
     @classmethod
-    def asked(cls, **paths: str | None) -> "ReportFiles":
+    def asked(cls, *inputs: str | Path | None, **paths: str | None) -> "ReportFiles":
         given = {form: path for form, path in paths.items() if path is not None}
         if len(set(given.values())) < len(given):
             raise UsageError("two reports cannot go to the same place")
         for path in given.values():
-            check_writable(path)
+            check_output(path, *inputs)
         return cls(given)
 
     @property
@@ -39,6 +42,15 @@ class ReportFiles(Sink):
                 _write(form, run, path)
             except UsageError as error:
                 warn(f"{error}; `taximeter show {run.id} --{form} FILE` writes it from the store")
+
+
+def check_output(path: str | Path, *inputs: str | Path | None) -> None:
+    """Also refuses to overwrite the user's own work, as `eval --json a.yaml b.yaml` would."""
+    check_writable(path)
+    target = Path(path).expanduser().resolve()
+    is_input = target in [Path(each).resolve() for each in inputs if each is not None]
+    if str(path) != STDOUT and target.is_file() and (is_input or target.suffix.lower() in _SOURCE_SUFFIXES):
+        raise UsageError(f"the output would overwrite {path}; each such option takes a file of its own, as in out.json")
 
 
 def otel_sinks(otel: bool, otel_text: bool) -> list[Sink]:

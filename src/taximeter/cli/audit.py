@@ -44,13 +44,14 @@ def command(
     from taximeter.api.auditing import audit
     from taximeter.api.harness import Harness
     from taximeter.api.options import Options
+    from taximeter.api.reports import check_output
     from taximeter.api.suite_files import load_suites, run_name
     from taximeter.report.audit import AuditProgress, print_findings, stop_line, write_audit_json
-    from taximeter.report.files import STDOUT, check_writable
+    from taximeter.report.files import STDOUT
     from taximeter.report.screen import Screen
 
     if json is not None:
-        check_writable(json)
+        check_output(json, suite)
     options = Options(
         name=run_name([suite]),
         model=model,

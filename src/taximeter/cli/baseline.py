@@ -28,14 +28,14 @@ def command(
     """
     from taximeter.api.harness import Harness
     from taximeter.api.options import Options
+    from taximeter.api.reports import check_output
     from taximeter.api.suite_files import load_suites, run_name
     from taximeter.concurrency import run_blocking
     from taximeter.evals.gate.baseline_file import Baseline, write_baseline
     from taximeter.evals.gate.threshold import RecordingGate
-    from taximeter.report.files import check_writable
     from taximeter.report.terminal import TerminalSink
 
-    check_writable(output)
+    check_output(output, *suites)
     options = Options(
         name=run_name(suites),
         model=model,

@@ -31,7 +31,7 @@ def command(
         str | None, typer.Argument(help="A run's id or a baseline file. Default: the suite's latest run.")
     ] = None,
 ) -> None:
-    """Compare two runs or baselines: pass rates, costs, and what changed."""
+    """Show what changed between two runs or baselines."""
     from taximeter.report.comparison import comparison_lines
     from taximeter.report.screen import Screen
 

@@ -21,12 +21,10 @@ def command(
     trials: Annotated[
         int | None, Option(metavar="N", help="Trials per case. With --baseline: trials in the first screen.")
     ] = None,
-    min_pass_rate: Annotated[
-        float | None, Option(metavar="RATE", help="The share of its trials that each case must pass. Default: 1.")
-    ] = None,
+    min_pass_rate: flags.MinPassRate = None,
     baseline: Annotated[Path | None, Option(metavar="FILE", help="Go red only on a regression from this.")] = None,
     max_cost_rise: Annotated[
-        float | None, Option(metavar="PERCENT", help="Go red when a case costs this much more than in the baseline.")
+        str | None, Option(metavar="PERCENT", help="Go red when a case costs this much more than in the baseline.")
     ] = None,
     budget: flags.Budget = None,
     record: Annotated[Path | None, Option(metavar="DIR", help="Record cassettes, buying only what changed.")] = None,
@@ -67,9 +65,9 @@ def command(
         model=model,
         concurrency=concurrency,
         trials=trials,
-        min_pass_rate=min_pass_rate,
+        min_pass_rate=flags.parsed_rate(min_pass_rate),
         baseline=baseline,
-        max_cost_rise=max_cost_rise,
+        max_cost_rise=flags.parsed_percent(max_cost_rise),
         budget=budget,
         record=record,
         rerecord=rerecord,
@@ -81,7 +79,7 @@ def command(
         stream_usage=not no_stream_usage,
         store=store,
     )
-    files = ReportFiles.asked(json=json, junit=junit, markdown=markdown, html=html)
+    files = ReportFiles.asked(*suites, baseline, json=json, junit=junit, markdown=markdown, html=html)
     with outputs(files, options, verbose=verbose) as sinks, Harness(options) as harness:
         plan = harness.plan(load_suites(suites, keyword, tags or ()))
         gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))

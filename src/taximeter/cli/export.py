@@ -9,7 +9,10 @@ def command(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id. Default: the latest.")] = None,
     otel_text: Annotated[bool, typer.Option("--otel-text", help="Also send prompts, replies and tool text.")] = False,
 ) -> None:
-    """Send a stored run to the OpenTelemetry collector at OTEL_EXPORTER_OTLP_ENDPOINT."""
+    """Send a stored run to an OpenTelemetry collector.
+
+    It is the one at OTEL_EXPORTER_OTLP_ENDPOINT.
+    """
     from taximeter.report.otel import export_run
     from taximeter.report.text import counted
     from taximeter.store.reader import Store

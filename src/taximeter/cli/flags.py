@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from taximeter.errors import UsageError
 
-Suites = Annotated[list[Path], Argument(metavar="SUITE...", help="Suite files: YAML, JSON or Python.")]
+Suites = Annotated[list[Path], Argument(metavar="SUITE", help="Suite files: YAML, JSON or Python.")]
 Model = Annotated[
     str | None,
     Option("--model", metavar="MODEL", help="anthropic:NAME, openai:NAME, ollama:NAME, local or local:FILE.gguf."),
@@ -16,7 +16,11 @@ Keyword = Annotated[str | None, Option("-k", metavar="TEXT", help="Only the case
 Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only the cases with this tag. Repeatable.")]
 Concurrency = Annotated[
     int | None,
-    Option("-j", "--concurrency", metavar="N", help="Trials at once. Default: 8, or 1 with setup or teardown."),
+    Option("-j", "--concurrency", metavar="N", help="Trials at once. Usually 8; 1 with setup or teardown."),
+]
+MinPassRate = Annotated[
+    str | None,
+    Option("--min-pass-rate", metavar="RATE", help="The share of its trials that each case must pass: 0.8 or 80%."),
 ]
 Budget = Annotated[str | None, Option("--budget", metavar="DOLLARS", help="Stop spending at this total.")]
 Resume = Annotated[bool, Option("--resume", help="Carry on with the last run of this suite.")]
@@ -48,3 +52,23 @@ def parsed_prices(flags: list[str] | None) -> dict[str, dict[str, object]]:
             )
         prices[model] = dict(zip(("input", "output"), rates.split(","), strict=True))
     return prices
+
+
+def parsed_rate(text: str | None) -> float | None:
+    return None if text is None else _number(text, "--min-pass-rate", "0.8 or 80%") / (100 if "%" in text else 1)
+
+
+def parsed_percent(text: str | None) -> float | None:
+    if text is None:
+        return None
+    percent = _number(text, "--max-cost-rise", "20%")
+    if 0 < percent < 1 and "%" not in text:
+        raise UsageError(f"--max-cost-rise is in percent: write {percent * 100:g}%, or {percent:g}% if you meant that")
+    return percent
+
+
+def _number(text: str, flag: str, example: str) -> float:
+    try:
+        return float(text.strip().removesuffix("%"))
+    except ValueError:
+        raise UsageError(f"{flag} must be a number, such as {example}, not {text!r}") from None

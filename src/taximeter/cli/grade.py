@@ -19,9 +19,7 @@ def command(
     concurrency: Annotated[
         int | None, Option("-j", "--concurrency", metavar="N", help="Trials at once. Default: 8.")
     ] = None,
-    min_pass_rate: Annotated[
-        float | None, Option(metavar="RATE", help="The share of its trials that each case must pass. Default: 1.")
-    ] = None,
+    min_pass_rate: flags.MinPassRate = None,
     budget: Annotated[str | None, Option(metavar="DOLLARS", help="Stop spending on judges at this total.")] = None,
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
@@ -41,21 +39,17 @@ def command(
     from taximeter.api.reports import ReportFiles
     from taximeter.api.suite_files import run_name
     from taximeter.cli.outputs import outputs
-    from taximeter.errors import UsageError
 
     options = Options(
         name=run_name([suite], keyword, tags or ()),
         concurrency=concurrency,
-        min_pass_rate=min_pass_rate,
+        min_pass_rate=flags.parsed_rate(min_pass_rate),
         budget=budget,
         prices=flags.parsed_prices(prices),
         price_as=price_as,
         store=store,
     )
-    files = ReportFiles.asked(json=json, junit=junit, markdown=markdown, html=html)
-    for form, path in files.paths.items():
-        if Path(path).resolve() in (suite.resolve(), Path(source).resolve()):
-            raise UsageError(f"--{form} {path} would overwrite a file that is being graded")
+    files = ReportFiles.asked(suite, source, json=json, junit=junit, markdown=markdown, html=html)
     with outputs(files, options, verbose=verbose) as sinks:
         run = grade(suite, source, options, sinks, keyword, tags or ())
     raise Exit(run.exit_code)

@@ -23,7 +23,7 @@ def converse(chat: Chat, view: ChatView) -> None:
     if sys.stdin.isatty():
         view.say([f"Commands: {', '.join(_COMMANDS)}"])
     for line in _lines(view):
-        if line.split()[0] in ("/exit", "/quit"):
+        if line.split()[0] in ("/exit", "/quit") or line in ("exit", "quit"):
             return
         try:
             _obey(chat, view, line)

@@ -24,6 +24,7 @@ def command(
     no_open: Annotated[bool, typer.Option("--no-open", help="Write the page without opening a browser.")] = False,
 ) -> None:
     """Open a stored run in the browser, as one self-contained page."""
+    from taximeter.api.reports import check_output
     from taximeter.report.files import STDOUT
     from taximeter.report.html.page import write_html
     from taximeter.report.text import printable
@@ -32,6 +33,7 @@ def command(
     store = Store.open()
     shown = store.load(run)
     target = str(store.page) if output is None else output
+    check_output(target)
     write_html(shown, target, _history(store, shown))
     page = Path(target).expanduser()
     if target in (STDOUT, "/dev/stdout") or not page.is_file():

@@ -1,7 +1,9 @@
 """What the models that go through an official SDK share."""
 
+import inspect
 import json
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any
 
 from taximeter.errors import AgentError
@@ -38,10 +40,13 @@ class SdkModel(ABC):
         await self.client()
 
     async def complete(self, request: Request) -> Reading:
-        client, body = await self.client(), _without_surrogates(self.body(request) | request.settings)
+        client, body = await self.client(), self.body(request) | request.settings
+        # A tool can return text that is not valid Unicode, such as a file name.
+        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        payload = {_keyword_for_bytes(type(client)): content}
         with served_by(self.provider):
             options = _UNPARSED_STREAM if request.on_text else {}
-            response = await client.post(self.path, body=body, cast_to=self.raw_response_type(), options=options)
+            response = await client.post(self.path, cast_to=self.raw_response_type(), options=options, **payload)
         reader = ResponseReader(self.api, response.status_code, response.headers.get("content-type", ""))
         try:
             async for chunk in response.iter_bytes():
@@ -55,8 +60,7 @@ class SdkModel(ABC):
         return reading
 
 
-def _without_surrogates(body: dict[str, Any]) -> Any:
-    """A tool can return text that is not valid Unicode, such as a file name, which the SDKs cannot encode."""
-    text = json.dumps(body, ensure_ascii=False)
-    cleaned = text.encode(errors="replace").decode()
-    return body if cleaned == text else json.loads(cleaned)
+@cache
+def _keyword_for_bytes(client_class: Any) -> str:
+    """Older SDKs take them as `body`."""
+    return "content" if "content" in inspect.signature(client_class.post).parameters else "body"
