@@ -4,6 +4,7 @@ import pytest
 
 from taximeter.evals.checks.context import expect_compaction, expect_not_in_context
 from taximeter.evals.checks.limits import (
+    TimedTrace,
     expect_max_calls,
     expect_max_cost,
     expect_max_seconds,
@@ -11,7 +12,6 @@ from taximeter.evals.checks.limits import (
     expect_min_cache_share,
 )
 from taximeter.evals.checks.logic import expect_not
-from taximeter.evals.checks.running import TimedTrace
 from taximeter.records import Call, Message, ToolCall, ToolSpec
 
 

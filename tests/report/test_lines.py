@@ -6,7 +6,18 @@ from hypothesis import given, strategies
 from report.samples import call, sums
 
 from taximeter.records import ToolCall
-from taximeter.report.lines import bill, price_notes, session_total, trace_line
+from taximeter.report.ledger import Ledger
+from taximeter.report.lines import session_total, trace_line
+from taximeter.report.run_lines import cost_lines
+
+
+def bill(calls):
+    return Ledger(calls).bill()
+
+
+def price_notes(calls):
+    return cost_lines(Ledger(calls), verbose=True)[len(bill(calls)) :]
+
 
 PLAIN = "stop=end_turn tools=- tokens=312+47"
 

@@ -10,7 +10,8 @@ from report.samples import HOSTILE, awkward_text, call, case, play, run, run_wit
 
 from taximeter.errors import UsageError
 from taximeter.records import Cost, DeferredTrace, Message, Stop, Trace, TurnLog
-from taximeter.report.terminal import TerminalSink, describe_trial, print_run
+from taximeter.report.terminal import TerminalSink, print_run
+from taximeter.report.transcript import describe_trial
 
 
 class Terminal(io.StringIO):

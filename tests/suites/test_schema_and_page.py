@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator
 
 from taximeter.evals.suites.forms import CHECK_NAMES, FORMS
 from taximeter.evals.suites.load import SUITE_KEYS, load_suite
-from taximeter.evals.suites.settings import RATES
 from taximeter.evals.suites.validate import CASE_KEYS
+from taximeter.wire.pricing.tariff import RATE_NAMES
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "suites.md").read_text(encoding="utf-8")
@@ -25,7 +25,7 @@ def test_the_schema_has_the_keys_that_the_loader_reads():
     Draft202012Validator.check_schema(SCHEMA)
     assert set(PARTS["suite"]["properties"]) == {*SUITE_KEYS, "$schema"}
     assert set(PARTS["case"]["properties"]) == set(CASE_KEYS)
-    assert set(PARTS["suite"]["properties"]["prices"]["additionalProperties"]["properties"]) == set(RATES)
+    assert set(PARTS["suite"]["properties"]["prices"]["additionalProperties"]["properties"]) == set(RATE_NAMES)
 
 
 def test_the_schema_has_every_check_with_its_arguments():

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.wire_samples import STREAMS, URLS, USAGE_CHUNK, chunk, sse
 
 from taximeter.wire import edits
+from taximeter.wire.faults import read_fault
 from taximeter.wire.requests import read_request
-from taximeter.wire.responses import read_fault
 
 NAMES = ("add", "find")
 BODIES = {

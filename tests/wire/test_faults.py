@@ -3,7 +3,7 @@ import json
 import pytest
 from support.wire_samples import read
 
-from taximeter.wire.responses import read_fault
+from taximeter.wire.faults import read_fault
 from taximeter.wire.shapes import Fault
 
 

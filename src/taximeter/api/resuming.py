@@ -6,8 +6,8 @@ from decimal import Decimal
 from taximeter.api.plan import Plan
 from taximeter.errors import UsageError
 from taximeter.records import Call, Cost, Run, Trial
-from taximeter.report.text import counted
 from taximeter.store.resuming import Unfinished, find_resumable
+from taximeter.wording import counted
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ def command(
     It is the one at OTEL_EXPORTER_OTLP_ENDPOINT.
     """
     from taximeter.report.otel import export_run
-    from taximeter.report.text import counted
     from taximeter.store.reader import Store
+    from taximeter.wording import counted
 
     stored = Store.open().load(run)
     if sent := export_run(stored, include_text=otel_text):

@@ -21,9 +21,9 @@ def command(
     With both options, a run that either would keep is kept. So is one that is still running.
     """
     from taximeter.errors import UsageError
-    from taximeter.report.text import counted
     from taximeter.store.pruning import prune
     from taximeter.store.reader import Store
+    from taximeter.wording import counted
 
     if keep is None and older_than is None:
         raise UsageError("say what to keep: --keep N, --older-than DAYS, or both")

@@ -11,7 +11,8 @@ from typing import Literal
 from taximeter.concurrency import call_either
 from taximeter.errors import AgentError, UsageError
 from taximeter.evals.cases import Case, Check
-from taximeter.evals.checks.running import TimedTrace, run_checks
+from taximeter.evals.checks.limits import TimedTrace
+from taximeter.evals.checks.running import run_checks
 from taximeter.evals.commands import CommandError
 from taximeter.evals.subjects import Subject
 from taximeter.metering.ledger import Ledger

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from taximeter.wire.decoding import Decoder
 from taximeter.wire.edits import UsageChunkFilter
-from taximeter.wire.responses import ResponseReader, read_fault, read_token_counts
+from taximeter.wire.faults import read_fault
+from taximeter.wire.responses import ResponseReader, read_token_counts
 from taximeter.wire.shapes import Api, Reading
 
 

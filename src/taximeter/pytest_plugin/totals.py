@@ -7,7 +7,8 @@ from typing import Any
 
 from taximeter.records import Call, Cost
 from taximeter.report.lines import cost_facts, with_facts
-from taximeter.report.text import counted, one_line
+from taximeter.report.text import one_line
+from taximeter.wording import counted
 
 
 class Bill:

@@ -20,8 +20,8 @@ from taximeter.pytest_plugin.flags import respelt
 from taximeter.pytest_plugin.session import EvalSession
 from taximeter.records import Place, Sink, Trace, Trial
 from taximeter.report.lines import session_total
-from taximeter.report.terminal import describe_trial
 from taximeter.report.text import printable
+from taximeter.report.transcript import describe_trial
 
 
 @dataclass(slots=True)

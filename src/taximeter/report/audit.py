@@ -2,20 +2,20 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from taximeter.records import Call, Cost, Place, Receipt, Run, Sink, Trial, format_dollars
-from taximeter.report.files import open_report
-from taximeter.report.json_report import FORMAT, encode
+from taximeter.report.json_report import cost_keys, identity_keys, write_document
 from taximeter.report.ledger import Ledger
 from taximeter.report.lines import cost_facts, with_facts
 from taximeter.report.run_lines import cost_lines, other_call_lines
 from taximeter.report.screen import Screen
-from taximeter.report.text import counted, encodable, one_line
+from taximeter.report.text import encodable, one_line
+from taximeter.wording import counted
 
 if TYPE_CHECKING:
     from taximeter.evals.audit.findings import Finding
@@ -115,10 +115,9 @@ def stop_line(run: Run) -> str:
 
 def write_audit_json(run: Run, plan: "AuditPlan", findings: Sequence["Finding"], path: str | Path) -> None:
     report = {
-        "format": FORMAT,
         "verdict": run.verdict,
-        **_cost(run.cost),
-        **{key: getattr(run, key) for key in ("id", "kind", "suite", "started_at", "seconds")},
+        **cost_keys(run.cost),
+        **identity_keys(run),
         "stop": run.stop and asdict(run.stop),
         "sabotages": [_finding(finding) for finding in findings],
         "unexercised_tools": plan.unexercised,
@@ -126,8 +125,7 @@ def write_audit_json(run: Run, plan: "AuditPlan", findings: Sequence["Finding"],
         "not_auditable": [asdict(each) for each in plan.left_out],
         "warnings": plan.warnings,
     }
-    with open_report(path) as file:
-        file.write(f"{encode(report)}\n")
+    write_document(report, path)
 
 
 def _finding_lines(finding: "Finding", *, python: bool) -> list[str]:
@@ -173,15 +171,11 @@ def _finding(finding: "Finding") -> dict[str, Any]:
                 "verdict": probe.trial.verdict,
                 "outcome": probe.outcome,
                 "reason": probe.reason,
-                **_cost(probe.trial.cost),
+                **cost_keys(probe.trial.cost),
             }
             for probe in finding.probes
         ],
     }
-
-
-def _cost(cost: Cost) -> Mapping[str, object]:
-    return {"cost": cost.dollars, "cost_complete": cost.complete, "spent": cost.spent}
 
 
 def _total(trials: Sequence[Trial]) -> Cost:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from taximeter.records import CaseResult, Trial
 from taximeter.report import verdicts
 from taximeter.report.lines import trace_line
-from taximeter.report.text import counted, labelled, one_line
+from taximeter.report.text import labelled, one_line
 from taximeter.report.transcript import Transcript
+from taximeter.wording import counted
 
 _MOST_EXAMPLES = 5
 _INDENT = "  "

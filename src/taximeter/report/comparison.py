@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from taximeter.records import Before, format_dollars
-from taximeter.report.text import counted, labelled, one_line
+from taximeter.report.text import labelled, one_line
+from taximeter.wording import counted
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,20 +22,26 @@ def write_json(run: Run, path: str | Path) -> None:
         file.write("\n")
 
 
+def write_document(members: Mapping[str, object], path: str | Path) -> None:
+    """A report that is small enough to hold in memory."""
+    with open_report(path) as file:
+        file.write(encode({"format": FORMAT, **members}) + "\n")
+
+
 # Any value below may be an iterator of JSON text, which is written as it comes.
 _Members = Iterator[tuple[str, Any]]
 
 
 def _session(run: Run) -> _Members:
     ledger = Ledger()
-    yield from {"format": FORMAT, **_cost(run.cost), **_identity(run)}.items()
+    yield from {"format": FORMAT, **cost_keys(run.cost), **identity_keys(run)}.items()
     yield "trace", _calls(run.calls(), ledger)
     yield from _bill(ledger)
 
 
 def _run(run: Run) -> _Members:
     ledger = Ledger()
-    yield from {"format": FORMAT, "verdict": run.verdict, **_cost(run.cost), **_identity(run)}.items()
+    yield from {"format": FORMAT, "verdict": run.verdict, **cost_keys(run.cost), **identity_keys(run)}.items()
     yield "pass_k", run.pass_k
     yield "pass_at_k", run.pass_at_k
     yield "notes", run.notes
@@ -46,7 +52,7 @@ def _run(run: Run) -> _Members:
 
 
 def _case(case: CaseResult, ledger: Ledger) -> _Members:
-    yield from {"name": case.name, "verdict": case.verdict, **_cost(case.cost)}.items()
+    yield from {"name": case.name, "verdict": case.verdict, **cost_keys(case.cost)}.items()
     for key in ("tags", "known_failing", "pass_rate", "interval", "flaky", "explanation", "diagnosis"):
         yield key, getattr(case, key)
     yield "before", case.before and asdict(case.before)
@@ -57,21 +63,21 @@ def _trial(trial: Trial, ledger: Ledger) -> _Members:
     for key in ("number", "verdict", "reply", "complaints", "traceback", "started_at", "seconds"):
         yield key, getattr(trial, key)
     yield "turns", [{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns]
-    yield from _cost(trial.cost).items()
+    yield from cost_keys(trial.cost).items()
     yield "trace", _calls(trial.trace, ledger)
 
 
-def _identity(run: Run) -> dict[str, Any]:
+def identity_keys(run: Run) -> dict[str, Any]:
     return {key: getattr(run, key) for key in ("id", "kind", "suite", "started_at", "seconds")}
 
 
-def _cost(cost: Cost) -> dict[str, Any]:
+def cost_keys(cost: Cost) -> dict[str, Any]:
     return {"cost": cost.dollars, "cost_complete": cost.complete, "spent": cost.spent}
 
 
 def _bill(ledger: Ledger) -> _Members:
     for key, costs in (("cost_by_agent", ledger.by_agent), ("cost_by_model", ledger.by_model)):
-        yield key, {name: {**_cost(cost), "calls": cost.calls} for name, cost in costs.items()}
+        yield key, {name: {**cost_keys(cost), "calls": cost.calls} for name, cost in costs.items()}
 
 
 def _calls(calls: Iterable[Call], ledger: Ledger) -> Iterator[str]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from taximeter.records import JUDGE, Call, Cost, format_dollars
-from taximeter.report.text import counted, one_line
+from taximeter.report.text import one_line
+from taximeter.wording import counted
 
 _MICRO = Decimal("0.000001")
 _WRONG_LOOP = re.compile("different event loop|different loop|Event loop is closed")

@@ -1,12 +1,12 @@
-"""The one-line forms of a call, a total and a bill."""
+"""The one-line forms of a call and a total."""
 
 import json
 from collections.abc import Iterable
 from decimal import Decimal
 
 from taximeter.records import MAIN, Call, Cost, format_dollars
-from taximeter.report.ledger import Ledger
-from taximeter.report.text import counted, one_line
+from taximeter.report.text import one_line
+from taximeter.wording import counted
 
 
 def trace_line(call: Call) -> str:
@@ -21,16 +21,6 @@ def session_total(trace: Iterable[Call]) -> str:
     cost = Cost.of(trace)
     line = f"[trace] session total: {cost.calls} model call{'' if cost.calls == 1 else 's'}, {cost}"
     return with_facts(line, cost_facts(cost))
-
-
-def bill(calls: Iterable[Call]) -> list[str]:
-    """Lines by agent and by model. Either group's figures add up to the total on the last line."""
-    return Ledger(calls).bill()
-
-
-def price_notes(calls: Iterable[Call]) -> list[str]:
-    """A line for each model with no price or priced as another, and for calls whose cost is unknown."""
-    return [f"[cost] {note}" for note in Ledger(calls).price_notes()]
 
 
 def cost_facts(cost: Cost, not_spent: str = "replayed") -> list[str]:

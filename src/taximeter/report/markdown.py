@@ -16,7 +16,8 @@ from taximeter.report.case_lines import Detail, detailed_lines
 from taximeter.report.files import open_report
 from taximeter.report.ledger import Ledger
 from taximeter.report.lines import cost_facts, with_facts
-from taximeter.report.text import clip, counted, labelled, one_line
+from taximeter.report.text import clip, labelled, one_line
+from taximeter.wording import counted
 
 _MOST_BYTES = 60_000  # GitHub refuses a comment of over 65,536 characters
 _MOST_ROWS = 30

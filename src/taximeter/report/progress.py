@@ -4,7 +4,7 @@ from collections import Counter
 from threading import Lock
 
 from taximeter.records import Call, Cost, Verdict
-from taximeter.report.text import counted
+from taximeter.wording import counted
 
 
 class Progress:

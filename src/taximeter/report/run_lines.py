@@ -4,7 +4,8 @@ from taximeter.records import Run
 from taximeter.report import verdicts
 from taximeter.report.ledger import Ledger
 from taximeter.report.lines import cost_facts, trace_line, with_facts
-from taximeter.report.text import counted, labelled
+from taximeter.report.text import labelled
+from taximeter.wording import counted
 
 _MOST_OTHER_CALLS = 10
 

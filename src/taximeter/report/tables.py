@@ -8,9 +8,9 @@ from pathlib import Path
 from unicodedata import combining, east_asian_width
 
 from taximeter.records import Cost, RunSummary, decimal_text
-from taximeter.report.files import open_report
-from taximeter.report.json_report import FORMAT, encode
-from taximeter.report.text import counted, encodable, one_line
+from taximeter.report.json_report import cost_keys, write_document
+from taximeter.report.text import encodable, one_line
+from taximeter.wording import counted
 
 _MICRO_DOLLARS = 6
 _WIDEST_NAME = 80
@@ -71,23 +71,18 @@ def print_lines(lines: Sequence[str]) -> None:
 def write_runs_json(runs: Sequence[RunSummary], running: Collection[str], path: str | Path) -> None:
     keys = ("id", "kind", "suite", "verdict", "started_at", "cases", "cases_passed", "passes", "failures")
     rows = [
-        {key: getattr(run, key) for key in keys} | {"running": run.id in running} | _cost_keys(run.cost) for run in runs
+        {key: getattr(run, key) for key in keys} | {"running": run.id in running} | _row_keys(run.cost) for run in runs
     ]
-    _write({"runs": rows}, path)
+    write_document({"runs": rows}, path)
 
 
 def write_cost_json(grouping: str, costs: Mapping[str | None, Cost], path: str | Path) -> None:
-    rows = [{"name": name} | _cost_keys(cost) for name, cost in costs.items()]
-    _write({"by": grouping, **_cost_keys(sum(costs.values(), Cost())), "rows": rows}, path)
+    rows = [{"name": name} | _row_keys(cost) for name, cost in costs.items()]
+    write_document({"by": grouping, **_row_keys(sum(costs.values(), Cost())), "rows": rows}, path)
 
 
-def _cost_keys(cost: Cost) -> dict[str, object]:
-    return {"cost": cost.dollars, "cost_complete": cost.complete, "spent": cost.spent, "calls": cost.calls}
-
-
-def _write(members: dict[str, object], path: str | Path) -> None:
-    with open_report(path) as file:
-        file.write(encode({"format": FORMAT, **members}) + "\n")
+def _row_keys(cost: Cost) -> dict[str, object]:
+    return {**cost_keys(cost), "calls": cost.calls}
 
 
 def _aligned(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]:

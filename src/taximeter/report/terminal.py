@@ -12,9 +12,7 @@ from taximeter.report.lines import session_total
 from taximeter.report.progress import Progress
 from taximeter.report.screen import Screen
 from taximeter.report.text import one_line
-from taximeter.report.transcript import Transcript, describe_trial
-
-__all__ = ["TerminalSink", "describe_trial", "print_run"]
+from taximeter.report.transcript import Transcript
 
 _SMALL_RUN_TRIALS = 10
 _MOST_PASS_RATES = 100

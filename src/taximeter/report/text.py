@@ -2,6 +2,8 @@
 
 import re
 
+from taximeter.wording import counted
+
 # Everything that moves the cursor, reorders a line or cannot be encoded. Tabs and newlines stay.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -40,10 +42,6 @@ def clip(text: str, characters: int, lines: int) -> str:
     kept = "\n".join(text[:characters].split("\n")[:lines])
     left_out = len(text.rstrip()) - len(kept)
     return text if left_out <= 0 else f"{kept}... ({counted(left_out, 'more character')})"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def encodable(text: str, encoding: str | None) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from taximeter.records import Call, ToolCall, Trial, TurnLog
 from taximeter.report.lines import trace_line
-from taximeter.report.text import clip, counted, labelled, one_line
+from taximeter.report.text import clip, labelled, one_line
+from taximeter.wording import counted
 
 _CHARACTERS, _LINES = 500, 8
 _FIRST_CALLS, _LAST_CALLS = 8, 12

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from taximeter.records import CaseResult, Run, Trial
-from taximeter.report.text import counted
+from taximeter.wording import counted
 
 
 @dataclass(frozen=True, slots=True)

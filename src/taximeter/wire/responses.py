@@ -10,8 +10,6 @@ from taximeter.wire.loose import Json, as_count, as_dict, is_count, parse_body
 from taximeter.wire.shapes import Api, Fault, Reading, Usage
 from taximeter.wire.sse import EventSplitter, read_event
 
-__all__ = ["ResponseReader", "read_fault", "read_token_counts"]
-
 _READERS: dict[Api, tuple[Callable[[Json], Reading], Callable[[], Stream]]] = {
     "messages": (messages.read_body, messages.MessagesStream),
     "chat": (chat.read_body, chat.ChatStream),

@@ -2,15 +2,15 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from taximeter.errors import NoVerdictError, did_you_mean
 from taximeter.records import JUDGE, Call, Complaint, Trace
 from taximeter.redaction import redact
+from taximeter.wording import listed
 
 _LONGEST_QUOTE = 300
-_MOST_LISTED = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,12 +84,3 @@ def quoted(text: str) -> str:
 
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
-
-
-def listed(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

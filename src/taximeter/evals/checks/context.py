@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, as_json, calls_of, counted, quoted
+from taximeter.evals.checks.base import Finding, Immediate, as_json, calls_of, quoted
 from taximeter.evals.checks.searching import folded
 from taximeter.records import COMPACTOR, MAIN, Call, Trace
+from taximeter.wording import counted
 
 
 def expect_compaction() -> Immediate:

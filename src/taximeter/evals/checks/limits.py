@@ -7,8 +7,9 @@ from typing import Any
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, by, calls_of, counted, listed
+from taximeter.evals.checks.base import Finding, Immediate, by, calls_of
 from taximeter.records import Call, Cost, Trace, decimal_text, format_dollars
+from taximeter.wording import counted, listed
 
 
 class TimedTrace(Trace):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, clipped, listed, quoted
+from taximeter.evals.checks.base import Finding, Immediate, clipped, quoted
 from taximeter.evals.checks.searching import contains, numbers_in
 from taximeter.records import Trace
+from taximeter.wording import listed
 
 
 def expect_reply_contains(text: str | Sequence[str]) -> Immediate:

@@ -20,8 +20,6 @@ from taximeter.records import Complaint, Trace, Verdict
 if TYPE_CHECKING:
     from taximeter.models.protocol import Model
 
-__all__ = ["Outcome", "TimedTrace", "models_of", "run_checks"]
-
 _PACKAGE = str(Path(__file__).parents[2])
 
 
@@ -54,7 +52,7 @@ async def run_checks(checks: Iterable[Check], trace: Trace, reply: str) -> Outco
         except BaseException as error:  # sys.exit() and pytest.skip() in a check must not end the run
             cause = f"{type(error).__name__}: {clipped(str(error))}".removesuffix(": ")
             errors.append(Complaint(f"the check {name_of(check)} raised {cause}"))
-            first_crash = first_crash or _traceback(error)
+            first_crash = first_crash or users_traceback(error)
     return Outcome(tuple(complaints), tuple(errors), first_crash)
 
 
@@ -73,7 +71,7 @@ async def _run(check: Check, trace: Trace, reply: str) -> Complaint | None:
     return await ask(check, trace, reply)
 
 
-def _traceback(error: BaseException) -> str:
+def users_traceback(error: BaseException) -> str:
     """Without taximeter's own frames, unless they are all there is."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)] or report.stack

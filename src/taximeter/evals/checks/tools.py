@@ -8,20 +8,10 @@ from typing import Any, NamedTuple
 
 from taximeter.errors import UsageError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import (
-    Finding,
-    Immediate,
-    absence_of,
-    as_json,
-    by,
-    calls_of,
-    clipped,
-    counted,
-    listed,
-    quoted,
-)
+from taximeter.evals.checks.base import Finding, Immediate, absence_of, as_json, by, calls_of, clipped, quoted
 from taximeter.evals.checks.matching import Wanted, tool_name, unmatched, wanted, wanted_list
 from taximeter.records import Call, ToolCall, Trace
+from taximeter.wording import counted, listed
 
 # OpenAI's APIs have no error flag on a tool result, so frameworks say it in the first words.
 _ERROR_WORDS = re.compile(

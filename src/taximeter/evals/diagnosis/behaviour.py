@@ -1,12 +1,13 @@
 """What a case's trials did, in the little that a diagnosis needs, and the diagnosis itself."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from taximeter.evals.checks.base import visible_calls
 from taximeter.evals.diagnosis.divergence import first_difference
 from taximeter.evals.diagnosis.routes import Route, route_of, typical_routes
 from taximeter.evals.diagnosis.setups import Setup, setup_changes, setups_of
-from taximeter.records import JUDGE, Call, Trial
+from taximeter.records import Call, Trial
 
 _MOST_TRIALS_READ = 10
 _MOST_PASSING_ROUTES = 3
@@ -44,9 +45,5 @@ def route_change(before: Behaviour, now: Behaviour) -> tuple[str, ...]:
     return (first_difference(passing, now.failing),) if passing and now.failing is not None else ()
 
 
-def agent_calls(trace: Iterable[Call]) -> list[Call]:
-    return [call for call in trace if call.agent != JUDGE and not call.rejected]
-
-
 def _traces(trials: Sequence[Trial], verdict: str) -> list[list[Call]]:
-    return [agent_calls(trial.trace) for trial in [t for t in trials if t.verdict == verdict][:_MOST_TRIALS_READ]]
+    return [visible_calls(trial.trace) for trial in [t for t in trials if t.verdict == verdict][:_MOST_TRIALS_READ]]

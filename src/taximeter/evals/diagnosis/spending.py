@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from taximeter.evals.diagnosis.behaviour import agent_calls
+from taximeter.evals.checks.base import visible_calls
 from taximeter.records import Call, Cost, Trial
 
 _LEAST_SHARE = 0.15
@@ -33,7 +33,7 @@ class Spending:
 
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "Spending":
-        traces = [agent_calls(trial.trace) for trial in trials]
+        traces = [visible_calls(trial.trace) for trial in trials]
         costs, calls = [Cost.of(trace) for trace in traces], [call for trace in traces for call in trace]
         kinds = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
         totals = [len(calls), *(sum(call[kind] or 0 for call in calls) for kind in kinds)]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from math import comb
 from typing import Literal
 
-from taximeter.evals.diagnosis.behaviour import agent_calls
+from taximeter.evals.checks.base import visible_calls
 from taximeter.evals.gate.drops import Sample
 from taximeter.evals.gate.exact import rank_p
 from taximeter.evals.gate.stopping import CLEARING_P
@@ -65,7 +65,7 @@ class CostLimit:
     def _cost(self, trial: Trial) -> Cost:
         """Remembered, because reading a trace may mean a trip to the store."""
         if id(trial) not in self._known:
-            self._known[id(trial)] = trial, Cost.of(agent_calls(trial.trace))
+            self._known[id(trial)] = trial, Cost.of(visible_calls(trial.trace))
         return self._known[id(trial)][1]
 
 

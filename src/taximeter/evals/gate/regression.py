@@ -16,8 +16,9 @@ from taximeter.evals.gate.drops import Sample, SuiteDrop, find_drops
 from taximeter.evals.gate.protocol import TrialsByCase
 from taximeter.evals.gate.stopping import can_guard
 from taximeter.evals.gate.threshold import ThresholdGate
-from taximeter.evals.gate.verdicts import counted, listed, result_of, run_verdict, shortened
+from taximeter.evals.gate.verdicts import first_few, result_of, run_verdict, some_names
 from taximeter.records import CaseResult, Verdict
+from taximeter.wording import counted
 
 _SCREEN_TRIALS = 40
 _MOST_SCREEN = 4
@@ -123,7 +124,9 @@ class BaselineGate:
             "in the baseline but no longer in the suite": self._removed,
             "with too few passes in the baseline to be guarded": weak,
         }
-        return [f"{counted(len(names), 'case')} {group}: {listed(names)}" for group, names in groups.items() if names]
+        return [
+            f"{counted(len(names), 'case')} {group}: {some_names(names)}" for group, names in groups.items() if names
+        ]
 
 
 _SAID = {"new": "not in the baseline", "edited": "edited since the baseline", "known": "known to fail"}
@@ -144,7 +147,7 @@ def _cost_limit(max_rise: float, guarded: Mapping[str, RecordedCase]) -> CostLim
     if unknown := [name for name, recorded in guarded.items() if not recorded.spending.costs]:
         raise UsageError(
             f"a cost limit needs costs to compare with, but the baseline has an unpriced, cut or lost call in "
-            f"{listed(unknown)}; record it again, with a price for every model"
+            f"{some_names(unknown)}; record it again, with a price for every model"
         )
     return CostLimit(max_rise, len(guarded))
 
@@ -202,14 +205,14 @@ def _diagnosis(recorded: RecordedCase, sample: Sample, cost: CostFinding, droppe
 def _warnings(findings: _Findings) -> list[str]:
     notes = []
     if drop := findings.suite:
-        fell = shortened([f'"{sample.name}" ({_tally(sample)})' for sample in drop.fallen])
+        fell = first_few([f'"{sample.name}" ({_tally(sample)})' for sample in drop.fallen])
         rates = f"{drop.rate_before:.0%} before, {drop.rate_now:.0%} now"
         notes.append(f"the suite as a whole passed {rates}: not luck. Fell most: {fell}")
     if stopped := [name for name, sample in findings.samples.items() if _stopped_passing(sample)]:
         notes.append(
             f"WARNING: {counted(len(stopped), 'case')} failed every fresh trial and may be broken, but the baseline "
-            f"is too weak to prove it; record it with more trials: {listed(stopped)}"
+            f"is too weak to prove it; record it with more trials: {some_names(stopped)}"
         )
     if dearer := [name for name, cost in findings.costs.items() if cost.state == "unproved"]:
-        notes.append(f"WARNING: over the cost limit on average, though it could be luck: {listed(dearer)}")
+        notes.append(f"WARNING: over the cost limit on average, though it could be luck: {some_names(dearer)}")
     return notes

@@ -9,8 +9,9 @@ from taximeter.evals.cases import Case
 from taximeter.evals.diagnosis.behaviour import diagnose_flaky
 from taximeter.evals.gate.protocol import TrialsByCase
 from taximeter.evals.gate.stopping import MOST_RECORDED, can_guard
-from taximeter.evals.gate.verdicts import counted, listed, result_of, run_verdict
+from taximeter.evals.gate.verdicts import result_of, run_verdict, some_names
 from taximeter.records import CaseResult, Trial, Verdict
+from taximeter.wording import counted
 
 
 class ThresholdGate:
@@ -64,11 +65,11 @@ class RecordingGate:
         if not results:
             return "error", ["no case ran"]
         if holes:
-            return "error", [f"{counted(len(holes), 'case')} had trials with no verdict: {listed(holes)}"]
+            return "error", [f"{counted(len(holes), 'case')} had trials with no verdict: {some_names(holes)}"]
         weak = [result.name for result in results if not can_guard(result.passes, len(result.trials))]
         advice = "mend them or record more trials"
         return "pass", [
-            f"too few passes to guard {counted(len(weak), 'case')}; {advice}: {listed(weak)}"
+            f"too few passes to guard {counted(len(weak), 'case')}; {advice}: {some_names(weak)}"
         ] if weak else []
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from taximeter.evals.cases import Case
 from taximeter.records import CaseResult, Trial, Verdict
+from taximeter.wording import listed
 
 _MOST_LISTED = 5
 
@@ -20,7 +21,7 @@ def run_verdict(results: Sequence[CaseResult]) -> tuple[Verdict, list[str]]:
         return "error", ["no case ran"]
     notes = []
     if mended := [result.name for result in results if result.known_failing and result.verdict == "pass"]:
-        notes.append(f"marked known_failing, but passed: {listed(mended)}")
+        notes.append(f"marked known_failing, but passed: {some_names(mended)}")
     blocking = {result.verdict for result in results if not result.known_failing}
     if "fail" in blocking:
         return "fail", notes
@@ -31,15 +32,10 @@ def run_verdict(results: Sequence[CaseResult]) -> tuple[Verdict, list[str]]:
     return "pass", notes
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str]) -> str:
+def some_names(names: Sequence[str]) -> str:
     """The first few names, quoted because a name may hold commas."""
-    return shortened([f'"{name}"' for name in names])
+    return first_few([f'"{name}"' for name in names])
 
 
-def shortened(items: Sequence[str]) -> str:
-    rest = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+def first_few(items: Sequence[str]) -> str:
+    return listed(items, _MOST_LISTED)

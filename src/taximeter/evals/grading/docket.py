@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.evals.cases import Case
-from taximeter.evals.gate.verdicts import counted, listed, shortened
+from taximeter.evals.gate.verdicts import first_few, some_names
 from taximeter.evals.grading.saved import Saved
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.validate import select
 from taximeter.records import Run
 from taximeter.redaction import redact
+from taximeter.wording import counted
 
 _MOST_HINTS = 5
 
@@ -38,11 +39,13 @@ def file_docket(suite: Suite, transcripts: Sequence[Saved], keyword: str | None,
         notes += _unknown_names([first for first in firsts if first.name], suite)
         if nameless := [first.origin for first in firsts if not first.name]:
             lines = counted(len(nameless), "line")
-            notes.append(f"only the shared checks applied to {lines} with no name: {shortened(nameless)}")
+            notes.append(f"only the shared checks applied to {lines} with no name: {first_few(nameless)}")
     # Elsewhere a case's prompt may be a mere label, but checks on a turn are about that turn's prompt.
     by_turn = [case for case in docket.cases if any(turn.checks for turn in case.turns)]
     if differing := _asked_otherwise(by_turn, docket):
-        notes.append(f"turns were matched by position, but their prompts are not the suite's in: {listed(differing)}")
+        notes.append(
+            f"turns were matched by position, but their prompts are not the suite's in: {some_names(differing)}"
+        )
     return replace(docket, notes=notes)
 
 
@@ -64,12 +67,14 @@ def run_docket(suite: Suite, run: Run, trials: Sequence[Saved], keyword: str | N
     docket, others = _matched(suite, named, keyword, tags)
     own = docket.cases[: len(docket.cases) - len(others)]
     if changed := _asked_otherwise(own, docket):
-        notes.append(f"the prompts have changed since that run, so old answers met new checks in: {listed(changed)}")
+        notes.append(
+            f"the prompts have changed since that run, so old answers met new checks in: {some_names(changed)}"
+        )
     if others and not suite.shared_checks:
         if not any(docket.conversations[case.name] for case in own):
             cause = f"no case is named {others[0].name!r}, and {suite.name} has no shared checks to apply to it"
             raise UsageError(f"run {run.id}: {cause}{_hint(others[0].name, suite)}")
-        left_out = listed([case.name for case in others])
+        left_out = some_names([case.name for case in others])
         return replace(docket, cases=own, notes=[*notes, f"not graded, since the suite has no such case: {left_out}"])
     if suite.cases:
         notes += _unknown_names([docket.conversations[case.name][0] for case in others], suite)

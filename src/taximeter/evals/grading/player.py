@@ -8,14 +8,16 @@ from typing import TypeVar
 
 from taximeter.evals.attempt import DEFAULT_TIMEOUT, Attempt
 from taximeter.evals.cases import Case
-from taximeter.evals.checks.base import counted, visible_calls
-from taximeter.evals.checks.running import Outcome, TimedTrace, run_checks
+from taximeter.evals.checks.base import visible_calls
+from taximeter.evals.checks.limits import TimedTrace
+from taximeter.evals.checks.running import Outcome, run_checks
 from taximeter.evals.grading.saved import Saved
 from taximeter.metering.ledger import Ledger
 from taximeter.metering.policy import Policy
 from taximeter.metering.scope import entered, scope_for
 from taximeter.records import Call, Complaint, Place, Receipt, Sink, Trace, Trial
 from taximeter.redaction import redact, redact_deep
+from taximeter.wording import counted
 
 T = TypeVar("T")
 

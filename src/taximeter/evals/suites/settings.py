@@ -10,9 +10,9 @@ from taximeter.errors import UsageError
 from taximeter.evals.checks import arguments
 from taximeter.evals.suites import values
 from taximeter.evals.suites.nodes import At
+from taximeter.wire.pricing.tariff import RATE_NAMES
 
 VERSION = 1
-RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 
 
 def refuse_newer(version: object) -> None:
@@ -40,8 +40,8 @@ def _prices(value: object) -> dict[str, dict[str, Decimal]]:
 
 def _rates(model: str, value: object) -> dict[str, Decimal]:
     with At(model):
-        given = values.fields(value, RATES, f"the prices of {model!r}")
-        rates = values.read_fields(given, {name: partial(_rate, name) for name in RATES})
+        given = values.fields(value, RATE_NAMES, f"the prices of {model!r}")
+        rates = values.read_fields(given, {name: partial(_rate, name) for name in RATE_NAMES})
         if not {"input", "output"} <= rates.keys():
             raise UsageError(f"the prices of {model!r} need 'input' and 'output', in dollars per million tokens")
         return rates
