@@ -38,12 +38,6 @@ def read_text(path: Path | str, limit: int = LARGEST_TEXT) -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_jsonl(path: Path | str, limit: int = LARGEST_TEXT) -> Iterator[tuple[int, Any]]:
-    """Each value with its line number. Blank lines are skipped."""
-    for number, line in numbered_lines(read_text(path, limit)):
-        yield number, decode_json(line, str(path), number)
-
-
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     # Not splitlines(): JSON strings may hold U+2028. A byte-order mark is left inside where files were joined.
     for number, line in enumerate(text.split("\n"), 1):

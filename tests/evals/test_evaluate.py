@@ -79,6 +79,13 @@ def test_an_empty_run_is_refused(cases, options):
         evaluate(one_call, cases, **options)
 
 
+def test_a_misspelt_option_and_a_bare_assert_are_not_green():
+    with pytest.raises(UsageError, match="did you mean 'trials'"):
+        evaluate(one_call, greetings(1), trails=3)
+    with pytest.raises(TypeError, match="verdict"):
+        assert evaluate(lambda prompt: "hi", greetings(1))
+
+
 def test_a_missing_key_is_found_before_any_call():
     with pytest.raises(UsageError, match="ANTHROPIC_API_KEY"):
         evaluate(Agent(), greetings(1))

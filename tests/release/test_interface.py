@@ -21,7 +21,7 @@ STORED = Path(__file__).with_name("format-1")
 # Keys under these are data, such as a tool's arguments or a model's name.
 OPEN_ENDED = {"arguments", "parameters", "usage", "settings", "rates", "pass_k", "pass_at_k"}
 # Our other packages call these, and the manual does not mention them.
-INTERNAL = {"Case.conversation", "Cost.of", "Message.from_dict"}
+INTERNAL = {"Case.conversation", "Cost.of"}
 INTERNAL |= {f"ScriptedModel.{member}" for member in ("check", "complete", "prepare", "window")}
 
 

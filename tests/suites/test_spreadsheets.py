@@ -13,7 +13,7 @@ from taximeter import (
     expect_tool_call,
     expect_tool_order,
 )
-from taximeter.textfiles import read_jsonl, read_text
+from taximeter.textfiles import numbered_lines, read_text
 
 CLEAN = 'name,prompt,reply_contains,max_cost\ncafé,"Who, then?\nSay ""it”.",007,0.01\nnone,Zoë?,N/A,1.5\n'
 EXPECTED = [
@@ -98,7 +98,7 @@ def test_a_mistake_is_named_with_its_line(load, content, message):
 
 def test_jsonl_values_come_with_their_lines(write):
     path = write("log.jsonl", '{"a": "x\u2028y"}\r\n\r\n[2]\r\n'.encode("utf-16"))
-    assert list(read_jsonl(path)) == [(1, {"a": "x\u2028y"}), (3, [2])]
+    assert list(numbered_lines(read_text(path))) == [(1, '{"a": "x\u2028y"}'), (3, "[2]")]
 
 
 def test_a_missing_file_suggests_its_neighbour(write):

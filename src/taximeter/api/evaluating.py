@@ -13,7 +13,7 @@ from taximeter.evals.gate.threshold import ThresholdGate
 from taximeter.evals.subjects import name_of
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.validate import as_cases
-from taximeter.records import Run, Sink
+from taximeter.records import Run
 from taximeter.report.terminal import TerminalSink
 
 Cases = Iterable[Case | Mapping[str, Any]]
@@ -26,7 +26,7 @@ def evaluate(agent: object, cases: Cases, **options: Unpack[Keywords]) -> Run:
 
 async def evaluate_async(agent: object, cases: Cases, **options: Unpack[Keywords]) -> Run:
     """`evaluate`, for code that is already async."""
-    return await _evaluate(agent, cases, options, [])
+    return await _evaluate(agent, cases, options, printed=False)
 
 
 def run_evals(agent: object, cases: Cases, **options: Unpack[Keywords]) -> int:
@@ -34,14 +34,15 @@ def run_evals(agent: object, cases: Cases, **options: Unpack[Keywords]) -> int:
 
     A known-failing case does not count, and a run that is not green never returns 0.
     """
-    run = run_blocking(_evaluate(agent, cases, options, [TerminalSink()]))
+    run = run_blocking(_evaluate(agent, cases, options, printed=True))
     missed = sum(case.verdict != "pass" and not case.known_failing for case in run.cases)
     return min(255, missed or int(run.verdict != "pass"))
 
 
-async def _evaluate(agent: object, cases: Cases, keywords: Keywords, sinks: Sequence[Sink]) -> Run:
+async def _evaluate(agent: object, cases: Cases, keywords: Keywords, *, printed: bool) -> Run:
     keywords.setdefault("name", name_of(agent))
-    options = Options(**keywords)
+    options = Options.of(keywords)
+    sinks = [TerminalSink(stored=options.keeps_text)] if printed else []
     suite = Suite(name=options.name, folder=Path.cwd(), cases=as_cases(cases), load_agent=lambda: agent)
     with Harness(options) as harness:
         plan = harness.plan([suite])
@@ -60,6 +61,6 @@ def gate_for(cases: Sequence[Case], options: Options, *, partial: bool = False) 
         read_baseline(Path(options.baseline)),
         screen=options.trials,
         min_pass_rate=options.min_pass_rate,
-        max_cost_rise=None if options.max_cost_rise is None else options.max_cost_rise / 100,
+        max_cost_rise=options.max_cost_rise,
         partial=partial,
     )

@@ -9,10 +9,11 @@ from decimal import Decimal
 from os import PathLike
 from typing import Literal, TypedDict
 
-from taximeter.errors import UsageError
+from taximeter.errors import UsageError, did_you_mean
 from taximeter.metering.budget import Budget
 from taximeter.models.protocol import Model
 from taximeter.records import Sink
+from taximeter.records.cost import parse_dollars
 from taximeter.store.writer import StoreSink
 
 StoreMode = Literal["full", "no-text", "off"]
@@ -50,7 +51,7 @@ class Options:
     min_pass_rate: float | None = None
     baseline: str | PathLike[str] | None = None
     max_cost_rise: float | None = None
-    """In percent."""
+    """A share, like `min_pass_rate`: 0.2 is 20%."""
     budget: Decimal | float | str | None = None
     record: str | PathLike[str] | None = None
     rerecord: bool = False
@@ -72,6 +73,7 @@ class Options:
             "--rerecord needs --record DIR": self.rerecord and not self.record,
             "--baseline needs fresh trials, so it cannot go with --record or --replay": self.baseline and cassettes,
             "--max-cost-rise needs --baseline FILE": self.max_cost_rise is not None and not self.baseline,
+            "max_cost_rise is at most 9, or 900%: for 20%, pass 0.2 from Python": (self.max_cost_rise or 0) > 9,
             "--resume needs the store, which is off": self.resume and self.store_mode == "off",
             f"--store must be full, no-text or off, not {self.store_mode!r}": self.store_mode
             not in ("full", "no-text", "off"),
@@ -80,22 +82,32 @@ class Options:
             if applies:
                 raise UsageError(message)
 
+    @classmethod
+    def of(cls, keywords: Keywords) -> "Options":
+        for name in keywords:
+            if name not in Keywords.__annotations__:
+                raise UsageError(f"unknown option {name!r}{did_you_mean(name, Keywords.__annotations__)}")
+        return cls(**keywords)
+
+    @property
+    def keeps_text(self) -> bool:
+        return self.store_mode == "full"
+
     @property
     def store_mode(self) -> str:
         return self.store or os.environ.get("TAXIMETER_STORE") or "full"
 
     def store_sinks(self) -> list[Sink]:
-        return [] if self.store_mode == "off" else [StoreSink(keep_text=self.store_mode == "full", warn=warn)]
+        return [] if self.store_mode == "off" else [StoreSink(keep_text=self.keeps_text, warn=warn)]
+
+    @property
+    def budget_dollars(self) -> Decimal | None:
+        if self.budget is not None and parse_dollars(self.budget) is None:
+            raise UsageError(f"--budget must be a number of dollars, such as 0.50, not {self.budget!r}")
+        return parse_dollars(self.budget)
 
     def cap(self, spent: Decimal = Decimal(0)) -> Budget | None:
-        if self.budget is None:
-            return None
-        try:
-            if (dollars := Decimal(str(self.budget).strip().removeprefix("$"))).is_finite() and dollars >= 0:
-                return Budget(dollars, spent)
-        except ArithmeticError:
-            pass
-        raise UsageError(f"--budget must be a number of dollars, such as 0.50, not {self.budget!r}")
+        return None if (dollars := self.budget_dollars) is None else Budget(dollars, spent)
 
 
 def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:

@@ -50,7 +50,8 @@ def command(
     with Harness(options) as harness:
         plan = harness.plan(load_suites(suites))
         gate = RecordingGate(plan.cases, trials)
-        run = run_blocking(harness.run(plan, gate, [TerminalSink(verbose=verbose)], kind="baseline"))
+        terminal = TerminalSink(verbose=verbose, stored=options.keeps_text)
+        run = run_blocking(harness.run(plan, gate, [terminal], kind="baseline"))
     if run.exit_code:
         print(f"[baseline] {output} was not written; --resume runs only the trials that are missing")
     else:

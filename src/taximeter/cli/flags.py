@@ -59,12 +59,13 @@ def parsed_rate(text: str | None) -> float | None:
 
 
 def parsed_percent(text: str | None) -> float | None:
+    """As a share."""
     if text is None:
         return None
     percent = _number(text, "--max-cost-rise", "20%")
     if 0 < percent < 1 and "%" not in text:
         raise UsageError(f"--max-cost-rise is in percent: write {percent * 100:g}%, or {percent:g}% if you meant that")
-    return percent
+    return percent / 100
 
 
 def _number(text: str, flag: str, example: str) -> float:

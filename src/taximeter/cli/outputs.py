@@ -18,7 +18,7 @@ def outputs(files: ReportFiles, options: Options, *, verbose: bool = False) -> I
     with ExitStack() as diversion:
         if files.takes_stdout:
             diversion.enter_context(redirect_stdout(sys.stderr))
-        yield [TerminalSink(verbose=verbose, stored=options.store_mode == "full"), _AtTheEnd(diversion), files]
+        yield [TerminalSink(verbose=verbose, stored=options.keeps_text), _AtTheEnd(diversion), files]
 
 
 class _AtTheEnd(Sink):

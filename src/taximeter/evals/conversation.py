@@ -63,7 +63,10 @@ class Conversation:
                 self._crashed(error)
 
     def blame(self, text: str) -> None:
-        """Note what went wrong just now: a FAIL if the agent was at work, and otherwise an ERROR."""
+        """Note what went wrong just now: a FAIL if the agent was at work, and otherwise an ERROR.
+
+        Stored trials tell a crash from a check's complaint by these words alone: see `diagnosis.crashes`.
+        """
         if self.phase == "agent":
             self.complaints.append(self._at_turn(Complaint(f"the agent {text}")))
         else:

@@ -14,6 +14,7 @@ from taximeter.metering.policy import Policy
 from taximeter.metering.scope import Scope, View, catching_strays, current_scope, entered, owner
 from taximeter.records import Call, DeferredTrace, Message, ToolCall, Trace
 from taximeter.records.call import new_call_id
+from taximeter.records.cost import parse_dollars
 from taximeter.redaction import holds_secret
 from taximeter.wire.prices import Pricer
 from taximeter.wire.shapes import Price, Prompt, Reading, Usage
@@ -100,8 +101,8 @@ def record_call(
     if cost is None:
         pricer = scope.pricer or ledger.policy.pricer
         price = pricer.price(reading, url="", api=None, requested_model=model, at=time.time())
-    else:
-        price = Price(cost=_dollars(cost))
+    elif (price := Price(cost=parse_dollars(cost))).cost is None:
+        raise UsageError(f"record_call: cost must be a number of dollars, not {cost!r}")
     call = calls.opened(scope, "manual", Prompt(model=model), call_id=new_call_id(), agent=agent)
     call = calls.answered(replace(call, started_at=call.started_at - seconds), reading, price, seconds=seconds)
     if holds_secret(repr(reading.message)):
@@ -127,12 +128,3 @@ def _usage(input_tokens: int | None, output_tokens: int | None, cache_read: int,
         cache_read_tokens=cache_read,
         cache_write_tokens=cache_write,
     )
-
-
-def _dollars(cost: Decimal | float | str) -> Decimal:
-    try:
-        if (dollars := Decimal(str(cost))).is_finite() and dollars >= 0:
-            return dollars
-    except ArithmeticError:
-        pass
-    raise UsageError(f"record_call: cost must be a number of dollars, not {cost!r}")

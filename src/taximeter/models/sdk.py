@@ -3,6 +3,7 @@
 import inspect
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -43,7 +44,7 @@ class SdkModel(ABC):
         client, body = await self.client(), self.body(request) | request.settings
         # A tool can return text that is not valid Unicode, such as a file name.
         content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-        payload = {_keyword_for_bytes(type(client)): content}
+        payload = {_keyword_for_bytes(type(client).post): content}
         with served_by(self.provider):
             options = _UNPARSED_STREAM if request.on_text else {}
             response = await client.post(self.path, cast_to=self.raw_response_type(), options=options, **payload)
@@ -61,6 +62,6 @@ class SdkModel(ABC):
 
 
 @cache
-def _keyword_for_bytes(client_class: Any) -> str:
+def _keyword_for_bytes(post: Callable[..., Any]) -> str:
     """Older SDKs take them as `body`."""
-    return "content" if "content" in inspect.signature(client_class.post).parameters else "body"
+    return "content" if "content" in inspect.signature(post).parameters else "body"

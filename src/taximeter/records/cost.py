@@ -60,3 +60,12 @@ def format_dollars(amount: Decimal) -> str:
 def decimal_text(amount: Decimal) -> str:
     """The exact amount with no exponent or trailing zeros, as JSON and files hold it."""
     return f"{amount.normalize():f}"
+
+
+def parse_dollars(amount: object) -> Decimal | None:
+    """None unless it is a number, or a text such as "$0.50", that is not negative."""
+    try:
+        dollars = Decimal(str(amount).strip().removeprefix("$"))
+    except ArithmeticError:
+        return None
+    return dollars if dollars.is_finite() and dollars >= 0 else None

@@ -1,7 +1,7 @@
 """A conversation in one form, whichever API carried it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 Role = Literal["user", "assistant", "tool", "system"]
 
@@ -74,9 +74,3 @@ class Message:
         if self.attachments:
             data["attachments"] = [attachment.to_dict() for attachment in self.attachments]
         return data
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Self:
-        tool_calls = tuple(ToolCall(**call) for call in data.get("tool_calls", ()))
-        attachments = tuple(Attachment(**attachment) for attachment in data.get("attachments", ()))
-        return cls(**{**data, "tool_calls": tool_calls, "attachments": attachments})

@@ -112,6 +112,9 @@ class Run:
     started_at: float = field(default_factory=time.time)
     seconds: float = 0.0
 
+    def __bool__(self) -> bool:
+        raise TypeError('a Run is neither true nor false: test run.verdict == "pass"')  # or `assert run` would be green
+
     @property
     def trials(self) -> list[Trial]:
         return [trial for case in self.cases for trial in case.trials]
