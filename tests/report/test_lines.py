@@ -6,17 +6,17 @@ from hypothesis import given, strategies
 from report.samples import call, sums
 
 from taximeter.records import ToolCall
-from taximeter.report.ledger import Ledger
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total, trace_line
 from taximeter.report.run_lines import cost_lines
 
 
 def bill(calls):
-    return Ledger(calls).bill()
+    return CostSheet(calls).bill()
 
 
 def price_notes(calls):
-    return cost_lines(Ledger(calls), verbose=True)[len(bill(calls)) :]
+    return cost_lines(CostSheet(calls), verbose=True)[len(bill(calls)) :]
 
 
 PLAIN = "stop=end_turn tools=- tokens=312+47"

@@ -19,8 +19,9 @@ from taximeter.evals.subjects import name_of, stream_to
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.imports import import_object, split_reference
 from taximeter.evals.suites.load import load_suite
-from taximeter.evals.suites.proposals import Exchange, block_lines, propose_case
+from taximeter.evals.suites.proposals import Exchange, propose_case
 from taximeter.evals.suites.saving import NameTakenError, agent_named_in, append_case
+from taximeter.evals.suites.spelling import block_lines
 from taximeter.metering.scope import catching_strays, entered
 from taximeter.records import Call, Session, Sink, Trace, TurnLog
 from taximeter.redaction import holds_secret

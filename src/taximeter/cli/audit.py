@@ -46,7 +46,8 @@ def command(
     from taximeter.api.options import Options
     from taximeter.api.reports import check_output
     from taximeter.api.suite_files import load_suites, run_name
-    from taximeter.report.audit import AuditProgress, print_findings, stop_line, write_audit_json
+    from taximeter.report.audit import AuditProgress, print_findings, stop_line
+    from taximeter.report.audit_json import write_audit_json
     from taximeter.report.files import STDOUT
     from taximeter.report.screen import Screen
 

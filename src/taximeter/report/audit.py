@@ -1,16 +1,13 @@
-"""An audit's plan, progress and findings, for a terminal and as JSON."""
+"""An audit's plan, progress and findings, for a terminal."""
 
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from decimal import Decimal
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from taximeter.records import Call, Cost, Place, Receipt, Run, Sink, Trial, format_dollars
-from taximeter.report.json_report import cost_keys, identity_keys, write_document
-from taximeter.report.ledger import Ledger
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import cost_facts, with_facts
 from taximeter.report.run_lines import cost_lines, other_call_lines
 from taximeter.report.screen import Screen
@@ -100,7 +97,7 @@ def _result_lines(run: Run, plan: "AuditPlan", findings: Sequence["Finding"], *,
     for outcome in ("noticed", "undecided", "unnoticed"):
         lines += [line for each in findings if each.outcome == outcome for line in _finding_lines(each, python=python)]
     lines += _gap_lines(plan)
-    lines += [*other_call_lines(run, verbose=False), *cost_lines(Ledger(run.calls()), verbose=False)]
+    lines += [*other_call_lines(run, verbose=False), *cost_lines(CostSheet(run.calls()), verbose=False)]
     lines += [stop_line(run)] if run.stop else []
     counts = Counter(finding.outcome for finding in findings)
     facts = [f"{counts[outcome]} {outcome}" for outcome in ("unnoticed", "undecided") if counts[outcome]]
@@ -111,21 +108,6 @@ def _result_lines(run: Run, plan: "AuditPlan", findings: Sequence["Finding"], *,
 
 def stop_line(run: Run) -> str:
     return f"[audit] stopped: {one_line(run.stop.message if run.stop else '', None)}"
-
-
-def write_audit_json(run: Run, plan: "AuditPlan", findings: Sequence["Finding"], path: str | Path) -> None:
-    report = {
-        "verdict": run.verdict,
-        **cost_keys(run.cost),
-        **identity_keys(run),
-        "stop": run.stop and asdict(run.stop),
-        "sabotages": [_finding(finding) for finding in findings],
-        "unexercised_tools": plan.unexercised,
-        "unaudited_tools": plan.unaudited,
-        "not_auditable": [asdict(each) for each in plan.left_out],
-        "warnings": plan.warnings,
-    }
-    write_document(report, path)
 
 
 def _finding_lines(finding: "Finding", *, python: bool) -> list[str]:
@@ -153,29 +135,6 @@ def _gap_lines(plan: "AuditPlan") -> list[str]:
         claim = "no case exercises, so none would notice losing" if seen_all else "no case was seen to call"
         lines.append(f"[audit] tools that {claim}: {_all(plan.unexercised)}")
     return lines
-
-
-def _finding(finding: "Finding") -> dict[str, Any]:
-    advice = finding.advice
-    return {
-        **asdict(finding.sabotage),
-        "outcome": finding.outcome,
-        "reason": finding.reason,
-        "crashed": finding.crashed,
-        "suggestion": advice
-        and {"case": advice.case, "yaml": advice.yaml, "python": advice.python, "proven": advice.proven},
-        "trials": [
-            {
-                "case": probe.witness.case.name,
-                "stored_as": probe.trial.case,
-                "verdict": probe.trial.verdict,
-                "outcome": probe.outcome,
-                "reason": probe.reason,
-                **cost_keys(probe.trial.cost),
-            }
-            for probe in finding.probes
-        ],
-    }
 
 
 def _total(trials: Sequence[Trial]) -> Cost:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from taximeter.records import Call, CaseResult, Cost, Run, Trial, json_default
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.files import open_report
-from taximeter.report.ledger import Ledger
 from taximeter.report.verdicts import is_session
 
 FORMAT = 1
@@ -33,38 +33,38 @@ _Members = Iterator[tuple[str, Any]]
 
 
 def _session(run: Run) -> _Members:
-    ledger = Ledger()
+    sheet = CostSheet()
     yield from {"format": FORMAT, **cost_keys(run.cost), **identity_keys(run)}.items()
-    yield "trace", _calls(run.calls(), ledger)
-    yield from _bill(ledger)
+    yield "trace", _calls(run.calls(), sheet)
+    yield from _bill(sheet)
 
 
 def _run(run: Run) -> _Members:
-    ledger = Ledger()
+    sheet = CostSheet()
     yield from {"format": FORMAT, "verdict": run.verdict, **cost_keys(run.cost), **identity_keys(run)}.items()
     yield "pass_k", run.pass_k
     yield "pass_at_k", run.pass_at_k
     yield "notes", run.notes
     yield "stop", run.stop and asdict(run.stop)
-    yield "cases", _array(_object(_case(case, ledger)) for case in run.cases)
-    yield "other_calls", _calls(run.other_calls, ledger)
-    yield from _bill(ledger)
+    yield "cases", _array(_object(_case(case, sheet)) for case in run.cases)
+    yield "other_calls", _calls(run.other_calls, sheet)
+    yield from _bill(sheet)
 
 
-def _case(case: CaseResult, ledger: Ledger) -> _Members:
+def _case(case: CaseResult, sheet: CostSheet) -> _Members:
     yield from {"name": case.name, "verdict": case.verdict, **cost_keys(case.cost)}.items()
     for key in ("tags", "known_failing", "pass_rate", "interval", "flaky", "explanation", "diagnosis"):
         yield key, getattr(case, key)
     yield "before", case.before and asdict(case.before)
-    yield "trials", _array(_object(_trial(trial, ledger)) for trial in case.trials)
+    yield "trials", _array(_object(_trial(trial, sheet)) for trial in case.trials)
 
 
-def _trial(trial: Trial, ledger: Ledger) -> _Members:
+def _trial(trial: Trial, sheet: CostSheet) -> _Members:
     for key in ("number", "verdict", "reply", "complaints", "traceback", "started_at", "seconds"):
         yield key, getattr(trial, key)
     yield "turns", [{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns]
     yield from cost_keys(trial.cost).items()
-    yield "trace", _calls(trial.trace, ledger)
+    yield "trace", _calls(trial.trace, sheet)
 
 
 def identity_keys(run: Run) -> dict[str, Any]:
@@ -75,14 +75,14 @@ def cost_keys(cost: Cost) -> dict[str, Any]:
     return {"cost": cost.dollars, "cost_complete": cost.complete, "spent": cost.spent}
 
 
-def _bill(ledger: Ledger) -> _Members:
-    for key, costs in (("cost_by_agent", ledger.by_agent), ("cost_by_model", ledger.by_model)):
+def _bill(sheet: CostSheet) -> _Members:
+    for key, costs in (("cost_by_agent", sheet.by_agent), ("cost_by_model", sheet.by_model)):
         yield key, {name: {**cost_keys(cost), "calls": cost.calls} for name, cost in costs.items()}
 
 
-def _calls(calls: Iterable[Call], ledger: Ledger) -> Iterator[str]:
+def _calls(calls: Iterable[Call], sheet: CostSheet) -> Iterator[str]:
     def encoded(call: Call) -> list[str]:
-        ledger.add([call])
+        sheet.add([call])
         return [encode(call.to_dict())]
 
     return _array(map(encoded, calls))

@@ -5,7 +5,7 @@ from typing import TextIO
 
 from taximeter.records import Call, Place, Receipt, Run, Sink
 from taximeter.report import run_lines
-from taximeter.report.ledger import Ledger
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total, trace_line
 from taximeter.report.screen import Screen
 
@@ -19,11 +19,11 @@ class LiveSink(Sink):
 
     def run_finished(self, run: Run) -> None:
         calls = list(run.calls())
-        notes = run_lines.cost_lines(Ledger(calls), verbose=False)
+        notes = run_lines.cost_lines(CostSheet(calls), verbose=False)
         self.say([*notes, *run_lines.stop_lines(run, "[trace]"), session_total(calls)])
 
     def show_bill(self, calls: Sequence[Call]) -> None:
-        self.say([*run_lines.cost_lines(Ledger(calls), verbose=True), session_total(calls)])
+        self.say([*run_lines.cost_lines(CostSheet(calls), verbose=True), session_total(calls)])
 
     def say(self, lines: Sequence[str]) -> None:
         self._screen.write(lines)

@@ -13,8 +13,8 @@ from taximeter.errors import UsageError
 from taximeter.records import CaseResult, Run, format_dollars
 from taximeter.report import verdicts
 from taximeter.report.case_lines import Detail, detailed_lines
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.files import open_report
-from taximeter.report.ledger import Ledger
 from taximeter.report.lines import cost_facts, with_facts
 from taximeter.report.text import clip, labelled, one_line
 from taximeter.wording import counted
@@ -57,7 +57,7 @@ def _summary(run: Run) -> str:
 
 
 def _blocks(run: Run) -> Iterator[str]:
-    ledger, cost = Ledger(run.calls()), run.cost
+    sheet, cost = CostSheet(run.calls()), run.cost
     headline = "STOPPED" if run.stop and run.verdict != "fail" else _HEADLINES[run.verdict]
     yield with_facts(f"## taximeter {headline}: {verdicts.passed_count(run)}", verdicts.outcome_facts(run))
     where = f"{_code(run.suite)}, run" if run.suite else "Run"
@@ -66,13 +66,13 @@ def _blocks(run: Run) -> Iterator[str]:
         yield f"**Stopped early:** {_code(run.stop.message, 500)}"
     if change := _suite_cost_change(run.cases):
         yield change
-    notes = [*run.notes[:_MOST_NOTES], *verdicts.reliability(run), *ledger.price_notes()[:_MOST_NOTES]]
+    notes = [*run.notes[:_MOST_NOTES], *verdicts.reliability(run), *sheet.price_notes()[:_MOST_NOTES]]
     if notes:
         yield "\n".join(f"- {_code(note, 500)}" for note in notes)
     cases = sorted((case for case in run.cases if not verdicts.was_stopped(case, run)), key=_urgency)
     columns = _CASE_COLUMNS if any(case.before for case in cases) else _CASE_COLUMNS[:-2]
     yield from _table(columns, [_case_row(case)[: len(columns)] for case in cases[:_MOST_ROWS]], len(cases), "case")
-    if rows := ledger.rows():
+    if rows := sheet.rows():
         shown = [[_code(name), f"{calls:,}", amount] for name, calls, amount in rows[-_MOST_ROWS:]]
         yield _folded("The bill", "\n\n".join(_table(["", "Calls", "Cost"], shown, len(rows), "line")))
     for case in cases:

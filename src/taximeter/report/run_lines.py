@@ -2,7 +2,7 @@
 
 from taximeter.records import Run
 from taximeter.report import verdicts
-from taximeter.report.ledger import Ledger
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import cost_facts, trace_line, with_facts
 from taximeter.report.text import labelled
 from taximeter.wording import counted
@@ -10,17 +10,17 @@ from taximeter.wording import counted
 _MOST_OTHER_CALLS = 10
 
 
-def closing_lines(run: Run, ledger: Ledger, *, verbose: bool) -> list[str]:
+def closing_lines(run: Run, sheet: CostSheet, *, verbose: bool) -> list[str]:
     cost, notes = run.cost, note_lines(run, "[audit]" if run.kind == "audit" else "[eval]")
     if run.kind == "audit":  # a sabotaged trial that passes is the bad news, so a count of passes would mislead
         total = f"[audit] {counted(len(run.trials), 'trial')} -- total cost {cost}"
-        return [*notes, *cost_lines(ledger, verbose=verbose), *stop_lines(run, "[audit]"), total]
+        return [*notes, *cost_lines(sheet, verbose=verbose), *stop_lines(run, "[audit]"), total]
     total = f"[eval] {verdicts.passed_count(run)} -- total cost {cost}"
     return [
         *notes,
         *other_call_lines(run, verbose=verbose),
         *(f"[eval] {figures}" for figures in verdicts.reliability(run)),
-        *cost_lines(ledger, verbose=verbose),
+        *cost_lines(sheet, verbose=verbose),
         *stop_lines(run, "[eval]"),
         with_facts(
             total,
@@ -33,9 +33,9 @@ def note_lines(run: Run, tag: str) -> list[str]:
     return [line for note in run.notes for line in labelled(f"{tag} note:", note)]
 
 
-def cost_lines(ledger: Ledger, *, verbose: bool) -> list[str]:
-    bill = ledger.bill() if verbose or ledger.says_more_than_total else []
-    return [*bill, *(f"[cost] {note}" for note in ledger.price_notes())]
+def cost_lines(sheet: CostSheet, *, verbose: bool) -> list[str]:
+    bill = sheet.bill() if verbose or sheet.says_more_than_total else []
+    return [*bill, *(f"[cost] {note}" for note in sheet.price_notes())]
 
 
 def other_call_lines(run: Run, *, verbose: bool) -> list[str]:

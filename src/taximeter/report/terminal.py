@@ -7,7 +7,7 @@ from taximeter.errors import UsageError, did_you_mean
 from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
 from taximeter.report import run_lines, verdicts
 from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines
-from taximeter.report.ledger import Ledger
+from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total
 from taximeter.report.progress import Progress
 from taximeter.report.screen import Screen
@@ -28,7 +28,7 @@ class TerminalSink(Sink):
         self._screen = Screen(stream)
         self._printer = _Printer(self._screen, verbose=verbose)
         self._progress = Progress()
-        self._ledger = Ledger()
+        self._sheet = CostSheet()
 
     def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
         self._printer.run_id, self._printer.cases = run.id if self._stored else "", len(fingerprints)
@@ -44,17 +44,17 @@ class TerminalSink(Sink):
 
     def trial_finished(self, trial: Trial) -> None:
         self._progress.add_trial(trial.verdict)
-        self._ledger.add(trial.trace)
+        self._sheet.add(trial.trace)
 
     def case_finished(self, case: CaseResult) -> None:
         self._printer.print_case(case)
 
     def run_finished(self, run: Run) -> None:
         self._screen.hide_status()
-        self._ledger.add(run.other_calls)
+        self._sheet.add(run.other_calls)
         # A resumed run also holds trials that finished before this sink was listening.
-        heard_all = self._ledger.total.calls == run.cost.calls
-        self._printer.print_end(run, self._ledger if heard_all else Ledger(run.calls()))
+        heard_all = self._sheet.total.calls == run.cost.calls
+        self._printer.print_end(run, self._sheet if heard_all else CostSheet(run.calls()))
 
 
 def print_run(run: Run, *, verbose: bool = False, case: str | None = None, stream: TextIO | None = None) -> None:
@@ -70,7 +70,7 @@ def print_run(run: Run, *, verbose: bool = False, case: str | None = None, strea
         for result in run.cases:
             printer.print_case(result)
         worth_reading = verbose or printer.trials <= _MOST_TRIALS_TO_BILL
-        printer.print_end(run, Ledger(run.calls() if worth_reading else ()))
+        printer.print_end(run, CostSheet(run.calls() if worth_reading else ()))
 
 
 class _Printer:
@@ -94,13 +94,13 @@ class _Printer:
         elif self._every_call(case) or self._is_notable(case):
             self._screen.write(passing_lines(case, every_call=self._every_call(case)))
 
-    def print_end(self, run: Run, ledger: Ledger) -> None:
+    def print_end(self, run: Run, sheet: CostSheet) -> None:
         for case in self._errors:
             if not verdicts.was_stopped(case, run):
                 self._print_problem(case)
         if self._detailed > _MOST_DETAILED_CASES and self.run_id and not self._verbose:
             self._screen.write(["", f"  `taximeter show {run.id} CASE` shows any of these in full", ""])
-        self._screen.write(run_lines.closing_lines(run, ledger, verbose=self._verbose))
+        self._screen.write(run_lines.closing_lines(run, sheet, verbose=self._verbose))
 
     def _print_problem(self, case: CaseResult) -> None:
         every_call = self._every_call(case)
@@ -129,7 +129,7 @@ def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:
         *lines,
         *run_lines.note_lines(run, "[trace]"),
         *run_lines.other_call_lines(run, verbose=True),
-        *run_lines.cost_lines(Ledger(calls), verbose=verbose),
+        *run_lines.cost_lines(CostSheet(calls), verbose=verbose),
         *run_lines.stop_lines(run, "[trace]"),
         session_total(calls),
     ]

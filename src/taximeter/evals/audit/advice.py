@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from taximeter.evals.audit.sabotage import Sabotage, agents_calls
+from taximeter.evals.audit.sabotage import Sabotage, tamperable_calls
 from taximeter.records import Trial
 
 _WORD = re.compile(r"\w+(?:[.,-]\w+)*")
@@ -53,7 +53,7 @@ def _telling_check(sabotage: Sabotage, clean: Trial, sabotaged: Trial) -> tuple[
 
 
 def _tools_called(trial: Trial) -> list[str]:
-    return [name for call in agents_calls(trial.trace) for name in call.tools]
+    return [name for call in tamperable_calls(trial.trace) for name in call.tools]
 
 
 def _lost_fact(tool: str, clean: Trial, sabotaged: Trial) -> str | None:

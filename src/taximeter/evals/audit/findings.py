@@ -1,6 +1,5 @@
 """What the sabotaged trials show."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,11 +7,11 @@ from typing import Literal
 from taximeter.evals.audit.advice import Advice, advise
 from taximeter.evals.audit.planning import Experiment, Witness, first_complaint
 from taximeter.evals.audit.sabotage import Sabotage
+from taximeter.evals.diagnosis.crashes import is_crash
 from taximeter.records import Stop, Trial
 
 Outcome = Literal["noticed", "unnoticed", "undecided"]
 
-_CRASH = re.compile(r"(turn \d+: )?the agent (raised|gave no reply|timed out|took longer)")
 _BAD_REQUEST = (400, 422)
 
 
@@ -56,7 +55,7 @@ def conclude(experiment: Experiment, probes: Sequence[Probe], stop: Stop | None)
     """A sabotage is unnoticed only when every case that it touches had its chance."""
     sabotage, tried = experiment.sabotage, tuple(probes)
     if probe := next((probe for probe in probes if probe.outcome == "noticed"), None):
-        crashed = bool(_CRASH.match(probe.reason))
+        crashed = is_crash(probe.reason)
         how = "failed by a crash, not by a check" if crashed else "failed"
         return Finding(sabotage, "noticed", f"{probe.witness.case.name!r} {how}: {probe.reason}", tried, crashed)
     if probe := next((probe for probe in probes if probe.outcome == "undecided"), None):

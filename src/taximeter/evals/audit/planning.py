@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
-from taximeter.evals.audit.sabotage import Sabotage, agents_calls, sabotages_touching
+from taximeter.evals.audit.sabotage import Sabotage, sabotages_touching, tamperable_calls
 from taximeter.evals.audit.side_effects import SideEffects
 from taximeter.evals.cases import Case
 from taximeter.records import Trial
@@ -73,7 +73,7 @@ def plan_audit(cases: Sequence[Case], clean: CleanTrials, side_effects: SideEffe
             left_out.append(excuse)
         touched: dict[Sabotage, Trial] = {}
         for trial in trials:
-            calls = agents_calls(trial.trace)
+            calls = tamperable_calls(trial.trace)
             offered.update((tool.name, None) for call in calls for tool in call.offered_tools)
             called.update(name for call in calls for name in call.tools)
             if not excuse and trial.verdict == "pass":

@@ -32,7 +32,7 @@ class Sabotage:
         return f"{_WORDS[self.kind]} {self.target!r}"
 
 
-def agents_calls(calls: Iterable[Call]) -> list[Call]:
+def tamperable_calls(calls: Iterable[Call]) -> list[Call]:
     """The calls that an audit may tamper with."""
     return [call for call in calls if call.agent not in (JUDGE, COMPACTOR) and not call.rejected]
 
@@ -40,7 +40,7 @@ def agents_calls(calls: Iterable[Call]) -> list[Call]:
 def sabotages_touching(calls: Iterable[Call]) -> list[Sabotage]:
     """Those that would take away something that these calls used."""
     found = []
-    for call in agents_calls(calls):
+    for call in tamperable_calls(calls):
         if call.system.strip():
             found.append(Sabotage("blank_system", call.agent))
         offered = {tool.name for tool in call.offered_tools}
@@ -80,7 +80,7 @@ class Tamperer(Guard):
 
     def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]:
         super().edit(api, body, call)
-        edited = self._sabotaged(api, body, call) if agents_calls([call]) and not self._checking else body
+        edited = self._sabotaged(api, body, call) if tamperable_calls([call]) and not self._checking else body
         if edited != body:
             self.changed.add(call.id)
         return edited

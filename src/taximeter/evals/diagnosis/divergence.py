@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from taximeter.evals.diagnosis.routes import Route, Step, as_json, every_step
+from taximeter.evals.diagnosis.routes import Route, Step, canonical_json, every_step
 from taximeter.records import COMPACTOR
 
 _ALIKE = 0.5
@@ -171,6 +171,6 @@ def _did(step: Step) -> str:
 def _shown(step: Step | None) -> str:
     if step is None:
         return "(nothing)"
-    text = "(no result)" if step.text is None else as_json(step.text)
+    text = "(no result)" if step.text is None else canonical_json(step.text)
     trouble = f" [{step.trouble}]" if step.trouble else ""
     return f"{step.tool}({step.arguments}) -> {text}{trouble}" if step.tool else f"reply {text}{trouble}"

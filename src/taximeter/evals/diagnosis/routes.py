@@ -47,7 +47,7 @@ def route_of(calls: Sequence[Call]) -> Route:
                 steps.append(_tool_step(call, tool_call, level((call.id, tool_call.id))))
             if not call.tool_calls:
                 stop = "" if call.stop_reason in _ORDINARY_STOPS else str(call.stop_reason)
-                steps.append(Step(call.agent, text=clipped(call.text), trouble="error" if call.error else stop))
+                steps.append(Step(call.agent, text=abridged(call.text), trouble="error" if call.error else stop))
         return tuple(steps[:_MOST_STEPS])
 
     return level(None)
@@ -70,7 +70,7 @@ def every_step(route: Route) -> Iterable[Step]:
         yield from every_step(step.steps)
 
 
-def clipped(text: str) -> str:
+def abridged(text: str) -> str:
     """A long text ends in a hash of the whole, so two clipped texts are equal only if the whole ones were."""
     text = redact(text)
     if len(text) <= _CLIP:
@@ -78,16 +78,18 @@ def clipped(text: str) -> str:
     return f"{text[:_CLIP]}... #{sha256(text.encode(errors='surrogatepass')).hexdigest()[:8]}"
 
 
-def as_json(value: object) -> str:
+def canonical_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
 
 
 def _tool_step(call: Call, tool_call: ToolCall, steps: Route) -> Step:
     given = tool_call.arguments
     named = isinstance(given, dict)
-    arguments = ", ".join(f"{name}={as_json(given[name])}" for name in sorted(given)) if named else as_json(given)
-    result = None if tool_call.result is None else clipped(tool_call.result)
-    return Step(call.agent, tool_call.name, clipped(arguments), result, "error" if tool_call.is_error else "", steps)
+    arguments = (
+        ", ".join(f"{name}={canonical_json(given[name])}" for name in sorted(given)) if named else canonical_json(given)
+    )
+    result = None if tool_call.result is None else abridged(tool_call.result)
+    return Step(call.agent, tool_call.name, abridged(arguments), result, "error" if tool_call.is_error else "", steps)
 
 
 def _outline(route: Route, with_results: bool) -> Hashable:

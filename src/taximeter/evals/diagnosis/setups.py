@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from difflib import unified_diff
 from typing import Any
 
-from taximeter.evals.diagnosis.routes import as_json, clipped
+from taximeter.evals.diagnosis.routes import abridged, canonical_json
 from taximeter.records import Call, ToolSpec
 from taximeter.redaction import redact_deep
 
@@ -70,9 +70,11 @@ def _changes(old: Setup, new: Setup) -> Iterator[str]:
         yield f"system prompt changed\n{_diff(old.system, new.system)}"
     yield from _tool_changes({tool.name: tool for tool in old.tools}, {tool.name: tool for tool in new.tools})
     for name in sorted({*old.settings, *new.settings}):
-        was, is_now = (as_json(setup.settings[name]) if name in setup.settings else "unset" for setup in (old, new))
+        was, is_now = (
+            canonical_json(setup.settings[name]) if name in setup.settings else "unset" for setup in (old, new)
+        )
         if was != is_now:
-            yield f"setting {name} changed from {clipped(was)} to {clipped(is_now)}"
+            yield f"setting {name} changed from {abridged(was)} to {abridged(is_now)}"
 
 
 def _tool_changes(old: dict[str, ToolSpec], new: dict[str, ToolSpec]) -> Iterator[str]:
@@ -88,7 +90,7 @@ def _tool_changes(old: dict[str, ToolSpec], new: dict[str, ToolSpec]) -> Iterato
             lines = old[name].description.split("\n"), new[name].description.split("\n")
             yield f"tool {name} reworded\n{_diff(*lines)}"
         if old[name].parameters != new[name].parameters:
-            schemas = [as_json(old[name].parameters)], [as_json(new[name].parameters)]
+            schemas = [canonical_json(old[name].parameters)], [canonical_json(new[name].parameters)]
             yield f"parameters of tool {name} changed\n{_diff(*schemas)}"
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from taximeter.errors import UsageError
 from taximeter.evals.diagnosis.behaviour import Behaviour
-from taximeter.evals.diagnosis.routes import Route, as_json
+from taximeter.evals.diagnosis.routes import Route, canonical_json
 from taximeter.evals.diagnosis.setups import Setup
 from taximeter.evals.diagnosis.spending import Spending, Usage
 from taximeter.evals.gate.stopping import MOST_RECORDED
@@ -174,7 +174,7 @@ def _document(baseline: Baseline) -> dict[str, Any]:
 
     def key_of(setup: Setup) -> str:
         data = asdict(setup)
-        identity = as_json(data)
+        identity = canonical_json(data)
         if identity not in keys:
             uses[setup.agent] += 1
             keys[identity] = f"{setup.agent}#{uses[setup.agent]}"

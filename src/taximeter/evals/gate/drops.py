@@ -16,7 +16,7 @@ _SUITE_MARGIN = 0.03
 _FEW_SUSPECTS = 5
 _SPARE_TRIALS = 2
 
-Finding = Literal["steady", "unconfirmed", "luck", "weak", "dropped", "dropped with the suite"]
+DropFinding = Literal["steady", "unconfirmed", "luck", "weak", "dropped", "dropped with the suite"]
 
 
 class Sample:
@@ -30,7 +30,7 @@ class Sample:
         self.failed = [trial.verdict == "fail" for trial in self.decided]
         self.errors = len(trials) - len(self.decided)
         self.needed = screen
-        self.finding: Finding = "unconfirmed" if any(self.failed[:screen]) else "steady"
+        self.finding: DropFinding = "unconfirmed" if any(self.failed[:screen]) else "steady"
 
     def ask_for(self, count: int) -> bool:
         """Whether so many are in."""
@@ -83,7 +83,7 @@ def find_drops(samples: Sequence[Sample], screen: int) -> SuiteDrop | None:
     return _test_suite(screened, screen, SUITE_LOOKS)
 
 
-def _confirm(sample: Sample, flaky_others: int) -> Finding:
+def _confirm(sample: Sample, flaky_others: int) -> DropFinding:
     before = sample.before
     limits = limits_for(before.trials - before.passed, before.trials, flaky_others)
     if not limits.can_prove:

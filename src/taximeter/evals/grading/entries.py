@@ -24,7 +24,7 @@ _FORMS = "in OpenAI's or Anthropic's form"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LogEntry:
     """One item of `messages`, or the Responses items that make up one answer."""
 
     number: int
@@ -32,7 +32,7 @@ class Entry:
     raw: Json
 
 
-def read_entries(items: Any) -> tuple[Api, list[Entry]]:
+def read_entries(items: Any) -> tuple[Api, list[LogEntry]]:
     if not isinstance(items, list) or not items:
         raise UsageError(f"'messages' must be a list of messages {_FORMS}, got {reprlib.repr(items)}")
     if len(items) > MOST_MESSAGES:
@@ -75,10 +75,10 @@ def _is_from_model(item: Json) -> bool:
     return item.get("role", "assistant") == "assistant" and not as_text(item.get("type")).endswith("_output")
 
 
-def _entry(api: Api, group: list[tuple[int, Json]]) -> Entry:
+def _entry(api: Api, group: list[tuple[int, Json]]) -> LogEntry:
     number, first = group[0]
     if first.get("role") in ("system", "developer"):
-        return Entry(number, (plain_message("system", first.get("content")),), first)
+        return LogEntry(number, (plain_message("system", first.get("content")),), first)
     items = [item for _, item in group]
     # Message by message, because a log that passed through a gateway may mix the forms.
     if any(map(_has_anthropic_blocks, items)):
@@ -91,7 +91,7 @@ def _entry(api: Api, group: list[tuple[int, Json]]) -> Entry:
         if not tool_call.name:
             raise UsageError(f"message {number} has a tool call that is not {_FORMS}: its name cannot be found")
         refuse_deep(tool_call.arguments)
-    return Entry(number, prompt.messages, {key: value for item in items for key, value in item.items()})
+    return LogEntry(number, prompt.messages, {key: value for item in items for key, value in item.items()})
 
 
 def _has_anthropic_blocks(item: Json) -> bool:

@@ -1,16 +1,13 @@
 """Takes the conversations out of a stored run."""
 
-import re
 from dataclasses import replace
 from functools import partial
 
+from taximeter.evals.diagnosis.crashes import is_crash
 from taximeter.evals.grading.pricing import repriced
 from taximeter.evals.grading.saved import Mishap, Saved
 from taximeter.records import JUDGE, Call, Complaint, DeferredTrace, Run, Trace, Trial
 from taximeter.wire.prices import Pricer
-
-# A stored trial tells the agent's own failure from a check's complaint only by these words.
-_CRASH = re.compile(r"(turn \d+: )?the agent (raised |gave no reply|timed out after |took longer than its )")
 
 
 def conversations_of(run: Run, pricer: Pricer) -> list[Saved]:
@@ -35,7 +32,7 @@ def _mishap(trial: Trial, run: Run) -> Mishap | None:
         causes = trial.complaints or (Complaint(run.stop.message if run.stop else "it did not finish"),)
         said = tuple(Complaint(f"had no verdict in run {run.id}: {c}", c.call_id, c.turn) for c in causes)
         return Mishap("error", said, trial.traceback)
-    if crashes := tuple(filter(_CRASH.match, trial.complaints)):
+    if crashes := tuple(filter(is_crash, trial.complaints)):
         return Mishap("fail", crashes, trial.traceback)
     if trial.turns and trial.reply is None:
         return Mishap("error", (Complaint("the last turn got no reply", None, len(trial.turns)),))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from taximeter.errors import UsageError, did_you_mean
-from taximeter.evals.grading.entries import Entry, read_entries, refuse_deep
+from taximeter.evals.grading.entries import LogEntry, read_entries, refuse_deep
 from taximeter.evals.grading.pricing import price, with_usage
 from taximeter.evals.grading.saved import Mishap, Saved
 from taximeter.metering.calls import answered
@@ -85,7 +85,7 @@ class _Conversation:
             for message in entry.messages:
                 self._add(message, entry)
 
-    def _add(self, message: Message, entry: Entry) -> None:
+    def _add(self, message: Message, entry: LogEntry) -> None:
         if message.role == "system" and not self._history:
             self._system = "\n\n".join(dict.fromkeys(filter(None, (self._system, message.text))))
             return

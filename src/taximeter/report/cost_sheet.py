@@ -13,7 +13,7 @@ _MICRO = Decimal("0.000001")
 _WRONG_LOOP = re.compile("different event loop|different loop|Event loop is closed")
 
 
-class Ledger:
+class CostSheet:
     def __init__(self, calls: Iterable[Call] = ()) -> None:
         self.by_agent: dict[str, Cost] = defaultdict(Cost)
         self.by_model: dict[str, Cost] = defaultdict(Cost)
