@@ -117,14 +117,14 @@ def test_blanking_the_system_prompt_leaves_the_conversation(api):
 
 
 @each_api
-def test_only_the_named_tools_results_are_spoiled(api):
-    prompt = read_request(api, edits.spoil_results(api, BODIES[api], "add", "junk"))
+def test_only_the_given_calls_results_are_spoiled(api):
+    prompt = read_request(api, edits.spoil_results(api, BODIES[api], {"add1"}, "junk"))
     assert [message.text for message in prompt.messages if message.role == "tool"] == ["junk", "ok"]
 
 
 def test_results_of_calls_that_the_server_remembers_are_spoiled_by_id():
     body = {"previous_response_id": "r", "input": BODIES["responses"]["input"][-2:]}
-    edited = edits.spoil_results("responses", body, "add", "junk", {"add1"})
+    edited = edits.spoil_results("responses", body, {"add1"}, "junk")
     assert [item["output"] for item in edited["input"]] == ["junk", "ok"]
 
 
@@ -133,5 +133,5 @@ def test_no_edit_changes_the_body_it_is_given(api):
     body = deepcopy(BODIES[api])
     edits.hide_tool(api, body, "find")
     edits.blank_system(api, body)
-    edits.spoil_results(api, body, "add", "junk")
+    edits.spoil_results(api, body, {"add1"}, "junk")
     assert body == BODIES[api]

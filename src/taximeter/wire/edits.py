@@ -106,13 +106,9 @@ def blank_system(api: Api, body: Json) -> Json:
     return edited
 
 
-def spoil_results(api: Api, body: Json, tool_name: str, text: str, call_ids: Collection[str] = ()) -> Json:
-    """The request with `text` for each result of that tool.
-
-    `call_ids` are its calls that the request does not repeat, as with `previous_response_id`.
-    """
-    calls = (call for message in read_request(api, body).messages for call in message.tool_calls)
-    ids = [*call_ids, *(call.id for call in calls if call.name == tool_name)]
+def spoil_results(api: Api, body: Json, call_ids: Collection[str], text: str) -> Json:
+    """The request with `text` for the result of each of these tool calls."""
+    ids = list(call_ids)  # a set would raise on an id that is a list or an object
 
     def spoil(item: Json) -> Json:
         if item.get("type") == "tool_result" and item.get("tool_use_id") in ids:

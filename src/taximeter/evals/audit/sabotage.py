@@ -102,7 +102,7 @@ class Tamperer(Guard):
         if kind == "blank_system":
             return blank_system(api, body) if call.agent == target and call.system.strip() else body
         # By id and not by name, which would spoil the results in few-shot examples too.
-        return spoil_results(api, body, "", SPOILED_RESULT, self._ids_asked_for(call))
+        return spoil_results(api, body, self._ids_asked_for(call), SPOILED_RESULT)
 
     def _ids_asked_for(self, call: Call) -> set[str]:
         """Some frameworks give a tool call an id of their own, so its name and arguments count as well."""
