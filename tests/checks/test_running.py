@@ -126,7 +126,7 @@ def test_checks_and_timed_traces_survive_pickling():
         (tools.expect_no_tool_calls, ["a, b"]),
         (limits.expect_max_cost, [True]),
         (limits.expect_max_cost, [float("inf")]),
-        (limits.expect_max_cost, [1, ""]),
+        (lambda agent: limits.expect_max_cost(1, agent=agent), [""]),
         (limits.expect_max_calls, [1.5]),
         (limits.expect_min_cache_share, [50]),
         (context.expect_not_in_context, [""]),

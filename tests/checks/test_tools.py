@@ -107,6 +107,7 @@ def test_no_tool_calls_forbids_all_or_those_named():
         ("An error occurred while running the tool.", False, True),
         ('{"error": "denied"}', False, True),
         ('{"error": null, "rows": 3}', False, False),
+        ('{"error": "none"}', False, False),
         ("Error rates fell in May", False, False),
         ("Terror: a novel", False, False),
         (None, False, False),

@@ -49,7 +49,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(load, form):
         ("reply_contains,tool_call", '"{""a"": 1}",', [expect_reply_contains('{"a": 1}')]),
         ("reply_contains", "no", [expect_reply_contains("no")]),
         ("reply_matches", "[A-Z]", [expect_reply_matches("[A-Z]")]),
-        ("not_in_context", '"{text: memo, agent: b}"', [expect_not_in_context("memo", "b")]),
+        ("not_in_context", '"{text: memo, agent: b}"', [expect_not_in_context("memo", agent="b")]),
         ("no_tool_calls,no_tool_errors,compaction", "x,FALSE,", [expect_no_tool_calls()]),
         ("no_tool_calls", '"a, b"', [expect_no_tool_calls(["a", "b"])]),
         ("tool_order", "a; b", [expect_tool_order(["a", "b"])]),

@@ -17,7 +17,7 @@ def expect_compaction() -> Immediate:
     return Compaction()
 
 
-def expect_not_in_context(text: str, agent: str = MAIN) -> Immediate:
+def expect_not_in_context(text: str, *, agent: str = MAIN) -> Immediate:
     """The text was in no request of this agent: its system prompt, messages, tool calls, results or tool list."""
     return NotInContext(arguments.text(text, "the forbidden text"), arguments.text(agent, "the agent's name"))
 

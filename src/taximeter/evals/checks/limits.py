@@ -25,17 +25,17 @@ class TimedTrace(Trace):
         return TimedTrace, (tuple(self), self.seconds)
 
 
-def expect_max_cost(dollars: arguments.Number, agent: str | None = None) -> Immediate:
+def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> Immediate:
     """The calls cost at most this. A total that is only a lower bound can fail, but cannot pass."""
     return MaxCost(arguments.amount(dollars, "the cost limit"), arguments.agent_name(agent))
 
 
-def expect_max_calls(calls: int, agent: str | None = None) -> Immediate:
+def expect_max_calls(calls: int, *, agent: str | None = None) -> Immediate:
     """At most this many model calls were made. One that was rejected or never answered is not counted."""
     return MaxCalls(arguments.count(calls, "the limit on calls"), arguments.agent_name(agent))
 
 
-def expect_max_tokens(tokens: int, agent: str | None = None) -> Immediate:
+def expect_max_tokens(tokens: int, *, agent: str | None = None) -> Immediate:
     """Input (cache included) and output come to at most this many tokens over all calls."""
     return MaxTokens(arguments.count(tokens, "the limit on tokens"), arguments.agent_name(agent))
 
@@ -45,7 +45,7 @@ def expect_max_seconds(seconds: arguments.Number) -> Immediate:
     return MaxSeconds(arguments.amount(seconds, "the limit on seconds"))
 
 
-def expect_min_cache_share(share: arguments.Number, agent: str | None = None) -> Immediate:
+def expect_min_cache_share(share: arguments.Number, *, agent: str | None = None) -> Immediate:
     """At least this share of the input tokens, from 0 to 1, was read from the provider's prompt cache."""
     return MinCacheShare(arguments.share(share, "the cache share"), arguments.agent_name(agent))
 

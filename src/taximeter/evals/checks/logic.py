@@ -9,6 +9,8 @@ from taximeter.evals.cases import Check
 from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import Awaited, Finding, Immediate, calls_of, quoted
 from taximeter.evals.checks.custom import ask
+from taximeter.evals.checks.misspelling import refuse_misspelt
+from taximeter.evals.checks.tools import ToolCalled, ToolCalls, ToolOrder, tools_wanted
 from taximeter.records import Complaint, Trace
 
 
@@ -52,6 +54,9 @@ class AnyOf(Combination):
 class Not(Combination):
     async def examine(self, trace: Trace, reply: str) -> Finding:
         finding = await _examine(self.parts[0], trace, reply)
+        for check in () if finding.holds else leaves(self.parts):
+            if isinstance(check, ToolCalled | ToolCalls | ToolOrder):
+                refuse_misspelt(tools_wanted(check), trace, check.agent)
         return replace(finding, holds=not finding.holds, expected=f"not ({finding.expected})")
 
 

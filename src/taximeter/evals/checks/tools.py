@@ -1,7 +1,6 @@
 """Checks on the tools that were called."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,15 +9,10 @@ from taximeter.errors import UsageError
 from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import Finding, Immediate, absence_of, as_json, by, calls_of, clipped, quoted
 from taximeter.evals.checks.matching import Wanted, tool_name, unmatched, wanted, wanted_list
+from taximeter.evals.checks.misspelling import refuse_misspelt
 from taximeter.records import Call, ToolCall, Trace
+from taximeter.wire.content import reads_as_error
 from taximeter.wording import counted, listed
-
-# OpenAI's APIs have no error flag on a tool result, so frameworks say it in the first words.
-_ERROR_WORDS = re.compile(
-    r"\s*(?:error:|(?-i:\w+Error):|error (?:executing|invoking|calling)\b|an error occurred\b"
-    r'|\{\s*"error"\s*:\s*(?:"[^"]|\{\s*"|true))',
-    re.IGNORECASE,
-)
 
 
 def expect_tool_call(
@@ -55,7 +49,7 @@ def expect_tool_order(calls: Sequence[str | Mapping[str, Any]], *, agent: str | 
 
 
 def expect_no_tool_errors(*, agent: str | None = None) -> Immediate:
-    """No tool's result was marked as an error or began like one ("Error: ...")."""
+    """No tool's result was marked as an error or was worded like one ("Error: ...")."""
     return NoToolErrors(arguments.agent_name(agent))
 
 
@@ -87,6 +81,8 @@ class ToolCalled(Immediate):
         if hits := [step for step in steps if self.want.fits(step.tool_call)]:
             saw = f"{counted(len(hits), 'call')}: {_shown(hits)}"
             return Finding(self.times in (None, len(hits)), expected, saw, hits[-1].call.id)
+        if self.times == 0:
+            refuse_misspelt(tools_wanted(self), trace, self.agent)
         near = [step for step in steps if step.tool_call.name == self.want.name]
         return Finding(self.times == 0, expected, _shown(near or steps), _first_id(near))
 
@@ -99,6 +95,8 @@ class NoToolCalls(Immediate):
     def examine(self, trace: Trace, reply: str) -> Finding:
         steps = _steps(trace, self.agent)
         hits = [step for step in steps if self.names is None or step.tool_call.name in self.names]
+        if self.names and not hits:
+            refuse_misspelt(self.names, trace, self.agent)
         expected = f"no call to {' or '.join(map(repr, self.names))}" if self.names else "no tool calls"
         return Finding(not hits, expected + by(self.agent), _shown(hits or steps), _first_id(hits))
 
@@ -149,7 +147,7 @@ class NoToolErrors(Immediate):
 
     def examine(self, trace: Trace, reply: str) -> Finding:
         steps = _steps(trace, self.agent)
-        failed = [s for s in steps if s.tool_call.is_error or _ERROR_WORDS.match(s.tool_call.result or "")]
+        failed = [s for s in steps if s.tool_call.is_error or reads_as_error(s.tool_call.result or "")]
         saw = listed([f"{step} fail with {quoted(step.tool_call.result or '')}" for step in failed])
         return Finding(not failed, f"no tool errors{by(self.agent)}", saw or "none", _first_id(failed))
 
@@ -167,6 +165,11 @@ class NoRepeatedCalls(Immediate):
         saw = listed([f"{steps[0]} {len(steps)} times" for steps in repeats])
         call_id = repeats[0][1].call.id if repeats else None
         return Finding(not repeats, f"no repeated tool call{by(self.agent)}", saw or "none", call_id)
+
+
+def tools_wanted(check: ToolCalled | ToolCalls | ToolOrder) -> list[str]:
+    wants = (check.want,) if isinstance(check, ToolCalled) else check.wants
+    return [want.name for want in wants if want.name]
 
 
 def _steps(trace: Trace, agent: str | None) -> list[_Step]:

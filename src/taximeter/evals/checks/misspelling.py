@@ -1,0 +1,48 @@
+"""Keeps "this tool was not called" from holding only because its name is misspelt."""
+
+import re
+from collections.abc import Collection, Sequence
+from os.path import commonprefix
+
+from taximeter.errors import NoVerdictError
+from taximeter.evals.checks.base import calls_of
+from taximeter.records import Call, Trace
+
+_SHORTEST_WITH_A_SLIP = 4
+
+
+def refuse_misspelt(names: Collection[str], trace: Trace, agent: str | None) -> None:
+    """No verdict if no agent had a tool of one of these names, but `agent` had one that is a slip away from it."""
+    known = _tools_of(calls_of(trace, None))
+    for name in names:
+        if name in known:
+            continue
+        for tool in _tools_of(calls_of(trace, agent)):
+            # A check that names both knows them apart.
+            if tool not in names and _is_slip(name, tool):
+                raise NoVerdictError(f"no tool named {name!r} was offered; did you mean {tool!r}?")
+
+
+def _tools_of(calls: Sequence[Call]) -> dict[str, None]:
+    """A saved transcript may lack the list of tools, so those that were called count too."""
+    return {name: None for call in calls for name in (*(tool.name for tool in call.offered_tools), *call.tools)}
+
+
+def _is_slip(name: str, tool: str) -> bool:
+    """Far stricter than a likeness ratio, to which get_user and set_user are nearly the same."""
+    words = _words(name)
+    typed, real = "".join(words), "".join(_words(tool))
+    if typed == real:
+        return True
+    if max(len(typed), len(real)) < _SHORTEST_WITH_A_SLIP or re.findall(r"\d+", typed) != re.findall(r"\d+", real):
+        return False
+    at = len(commonprefix([typed, real]))  # noqa: RUF071 (of texts, not of paths)
+    typed, real = typed[at:], real[at:]
+    if typed[1:] == real or typed == real[1:] or typed[1::-1] + typed[2:] == real:
+        return True
+    # Another first letter makes another word.
+    return typed[1:] == real[1:] and at not in {len("".join(words[:n])) for n in range(len(words))}
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
