@@ -85,8 +85,12 @@ class Project:
 @pytest.fixture
 def project(provider, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     provider.respond = able
-    return Project()
+    yield Project()
+    # OpenAI's Agents SDK goes by the same name.
+    if getattr(sys.modules.get("agents"), "__file__", None) == str(AGENTS):
+        del sys.modules["agents"]
 
 
 @pytest.fixture(

@@ -5,9 +5,10 @@ import pytest
 import yaml
 from support.provider import Failure, Reply, assistant
 
+from taximeter.evals.audit.advice import advise
 from taximeter.evals.audit.sabotage import SPOILED_RESULT, Sabotage, Tamperer
 from taximeter.evals.audit.side_effects import SideEffects
-from taximeter.records import Call
+from taximeter.records import Call, Trace, Trial
 from taximeter.store.reader import Store
 
 STRICT = {"checks": [{"tool_call": "calculator"}, {"reply_contains": "42"}]}
@@ -169,3 +170,27 @@ def test_an_outage_is_retried_and_billed_once(project, provider):
     provider.script(Failure(429, headers={"retry-after-ms": 1, "x-should-retry": "false"}))
     result = project.audit("-j", "1")
     assert (result.outcomes["hide_tool calculator"], result.cost) == ("unnoticed", provider.bill)
+
+
+def test_an_example_does_not_give_a_hidden_tool_away(project, provider):
+    provider.respond = lambda seen: (
+        Reply(tools=[("calculator", {"expression": "6 * 7"})])
+        if "calculator" in json.dumps(seen.body) and not seen.results
+        else "42"
+    )
+    project.suite(STRICT, agent="with_example")
+    assert project.audit().outcomes["hide_tool calculator"] == "noticed"
+
+
+@pytest.mark.parametrize(
+    ("system", "quoted"),
+    [
+        (f"Be brief.\nBe\nkind. If it is {'very ' * 50}late, say so.", "Be brief. Be kind."),
+        (f"Be {'very ' * 50}brief, e.g. one word. Be kind.", f"Be {'very ' * 50}brief, e.g. one word."),
+        (f"Rules:\n1. Be brief\n2. Be {'very ' * 50}kind", "Rules: 1. Be brief"),
+    ],
+)
+def test_a_suggested_judge_quotes_whole_sentences(system, quoted):
+    trial = Trial(case="a", number=1, verdict="pass", trace=Trace([Call(system=system)]))
+    advice = advise(Sabotage("blank_system", "main"), [(trial, trial)])
+    assert advice.argument == f"The assistant follows these instructions: {quoted}"

@@ -135,3 +135,39 @@ def test_no_edit_changes_the_body_it_is_given(api):
     edits.blank_system(api, body)
     edits.spoil_results(api, body, {"add1"}, "junk")
     assert body == BODIES[api]
+
+
+def exchange(api, tool):
+    """A prompt, a call, its result and the reply."""
+    function = {"name": tool, "arguments": "{}"}
+    middle = {
+        "messages": [
+            {"role": "assistant", "content": [{"type": "tool_use", "id": tool, "name": tool, "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": tool, "content": "2"}]},
+        ],
+        "chat": [
+            {"role": "assistant", "tool_calls": [{"id": tool, "type": "function", "function": function}]},
+            {"role": "tool", "tool_call_id": tool, "content": "2"},
+        ],
+        "responses": [
+            {"type": "reasoning", "id": f"rs_{tool}", "summary": []},
+            {"type": "function_call", "call_id": tool, **function},
+            {"type": "function_call_output", "call_id": tool, "output": "2"},
+        ],
+    }
+    return [{"role": "user", "content": f"Use {tool}."}, *middle[api], {"role": "assistant", "content": "Done."}]
+
+
+@each_api
+def test_hiding_a_tool_drops_the_whole_examples_that_use_it_and_nothing_else(api):
+    key = "input" if api == "responses" else "messages"
+
+    def hidden(*history):
+        return edits.hide_tool(api, {**BODIES[api], key: list(history)}, "add")[key]
+
+    add, find = exchange(api, "add"), exchange(api, "find")
+    system, prompt = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Now this."}
+    assert hidden(system, *add, *find, *add, system, prompt) == [system, *find, system, prompt]
+    assert hidden(prompt, *add, prompt) == [prompt, prompt]
+    for unfinished in (add, [*add[:-1], prompt], [*add[1:], prompt]):
+        assert hidden(*unfinished) == unfinished

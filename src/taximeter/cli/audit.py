@@ -65,8 +65,7 @@ def command(
     )
     with redirect_stdout(sys.stderr) if json == STDOUT else nullcontext(), Harness(options) as harness:
         (loaded,), screen = load_suites([suite], keyword), Screen()
-        cap = None if budget is None else Decimal(budget.strip().removeprefix("$"))
-        questions = _Questions(screen, loaded.side_effects, cap, given=yes)
+        questions = _Questions(screen, loaded.side_effects, options.budget_dollars, given=yes)
         result = audit(harness, loaded, questions, [AuditProgress(screen)])
         run = result.run
         questions.warn(result.plan)

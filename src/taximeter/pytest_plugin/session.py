@@ -4,7 +4,6 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -136,9 +135,7 @@ def _is_scripted(suite: Suite) -> bool:
 
 
 def _share_of(options: Options, processes: int) -> Budget | None:
-    if options.cap() is None:
-        return None
-    return Budget(Decimal(str(options.budget).strip().removeprefix("$")) / processes)
+    return None if (dollars := options.budget_dollars) is None else Budget(dollars / processes)
 
 
 def _as_shown(run: Run, name: str) -> Run:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+from taximeter.records import Message
 from taximeter.wire.content import SYSTEM_ROLES
 from taximeter.wire.hosts import address_of
 from taximeter.wire.loose import Json, as_dict, dicts_in, parse_body
@@ -67,16 +68,35 @@ def error_body(api: Api | None, message: str) -> bytes:
 
 
 def hide_tool(api: Api, body: Json, name: str) -> Json:
-    """The request as it would be if the agent did not have that tool."""
+    """The request as it would be if the agent did not have that tool, nor any example that uses it."""
     if all(tool.name != name for tool in read_request(api, body).tools):
         return dict(body)
     edited = {key: _without(value, name) if key in ("tools", "functions") else value for key, value in body.items()}
+    if isinstance(history := body.get(_history_key(api)), list):
+        edited[_history_key(api)] = _without_examples(api, history, name)
     if not (edited.get("tools") or edited.get("functions")):
         return {key: value for key, value in edited.items() if key not in _NEED_TOOLS}
     for key in ("tool_choice", "function_call"):
         if isinstance(body.get(key), dict):
             edited[key] = _choice_without(body[key], name) or ({"type": "auto"} if api == "messages" else "auto")
     return edited
+
+
+def _without_examples(api: Api, history: list[Any], name: str) -> list[Any]:
+    """Only whole exchanges go, from a prompt to its reply, so that no call loses its result. The last one stays."""
+    kept: list[Any] = []
+    exchange: list[Any] = []
+    said: list[Message] = []
+    for item in history:
+        messages = read_request(api, {_history_key(api): [item]}).messages
+        is_prompt = {message.role for message in messages} == {"user"}
+        if is_prompt and said and said[-1].role != "tool" and not said[-1].tool_calls:
+            shows_tool = said[0].role == "user" and any(call.name == name for m in said for call in m.tool_calls)
+            kept += [each for each in exchange if not shows_tool or as_dict(each).get("role") in SYSTEM_ROLES]
+            exchange, said = [], []
+        exchange.append(item)
+        said += messages
+    return kept + exchange
 
 
 def _without(tools: Any, name: str) -> list[Json]:
