@@ -5,8 +5,9 @@ import pytest
 
 from taximeter.evals.cases import Case
 from taximeter.evals.checks.identity import fingerprint
-from taximeter.evals.gate.baseline_file import Baseline
+from taximeter.evals.gate.baseline_file import Baseline, baseline_text
 from taximeter.records import Call, CaseResult, Run, ToolCall, Trace, Trial
+from taximeter.report.files import open_report
 
 VERDICTS = {"P": "pass", "F": "fail", "E": "error"}
 RATES = {"input": Decimal(1), "output": Decimal(5), "cache_read": Decimal("0.1"), "cache_write": Decimal("1.25")}
@@ -52,6 +53,11 @@ class Make:
     def baseline(cls, trials_by_case):
         fingerprints = {case.name: f"{fingerprint(case)}.agent" for case in cls.cases(trials_by_case)}
         return Baseline.from_run(cls.run(trials_by_case), fingerprints)
+
+    @staticmethod
+    def file(baseline, path):
+        with open_report(path) as file:
+            file.write(baseline_text(baseline))
 
     @classmethod
     def drive(cls, gate, cases, scripts, rounds=100):

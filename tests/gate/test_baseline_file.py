@@ -3,7 +3,7 @@ import json
 import pytest
 
 from taximeter.errors import UsageError
-from taximeter.evals.gate.baseline_file import read_baseline, write_baseline
+from taximeter.evals.gate.baseline_file import read_baseline
 from taximeter.records import ToolSpec
 
 TOOLS = (ToolSpec("research", "Ask.", {"type": "object", "properties": {"question": {"type": "string"}}}),)
@@ -17,15 +17,15 @@ def baseline(make):
 
 
 @pytest.fixture
-def path(baseline, tmp_path):
-    write_baseline(baseline, tmp_path / "evals" / "baseline.json")
+def path(make, baseline, tmp_path):
+    make.file(baseline, tmp_path / "evals" / "baseline.json")
     return tmp_path / "evals" / "baseline.json"
 
 
-def test_a_baseline_reads_back_and_writes_the_same_bytes(baseline, path):
+def test_a_baseline_reads_back_and_writes_the_same_bytes(make, baseline, path):
     written = path.read_bytes()
     assert read_baseline(path) == baseline
-    write_baseline(read_baseline(path), path)
+    make.file(read_baseline(path), path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (written, [path])
 
 
@@ -46,14 +46,14 @@ def test_a_bom_and_crlf_change_nothing(baseline, path, encoding):
 def test_odd_text_survives(make, tmp_path):
     odd = "\ud800 \x00 \x1b[2J \u2028\n=======\n"
     baseline = make.baseline({odd: make.trials("P", make.research(odd, odd * 50, odd, system=odd))})
-    write_baseline(baseline, tmp_path / "b.json")
+    make.file(baseline, tmp_path / "b.json")
     assert read_baseline(tmp_path / "b.json") == baseline
 
 
 def test_no_key_reaches_the_file(make, tmp_path):
     key = "sk-ant-" + "a1" * 20
     calls = make.research(key, "x" * 140 + f" {key}", key, system=key, settings={"auth": key})
-    write_baseline(make.baseline({"a": make.trials("P", calls)}), tmp_path / "b.json")
+    make.file(make.baseline({"a": make.trials("P", calls)}), tmp_path / "b.json")
     assert "sk-ant" not in (tmp_path / "b.json").read_text()
 
 
@@ -88,10 +88,8 @@ def test_another_kind_of_file_is_refused(path, content):
         read_baseline(path)
 
 
-def test_a_wrong_path_is_a_usage_error(baseline, path):
+def test_a_wrong_path_is_a_usage_error(path):
     with pytest.raises(UsageError, match="no such baseline; record one"):
         read_baseline(path.with_name("missing.json"))
     with pytest.raises(UsageError, match="cannot read"):
         read_baseline(path.parent)
-    with pytest.raises(UsageError, match="cannot write"):
-        write_baseline(baseline, path.parent)

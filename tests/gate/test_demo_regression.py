@@ -9,7 +9,7 @@ from taximeter import Case, evaluate, expect_reply_contains
 from taximeter.agent import search
 from taximeter.demo import agent
 from taximeter.evals.checks.identity import fingerprint
-from taximeter.evals.gate.baseline_file import Baseline, write_baseline
+from taximeter.evals.gate.baseline_file import Baseline
 
 CASE = Case("founder", "Who founded Nimbus Labs?", [expect_reply_contains("Okonkwo")])
 
@@ -41,10 +41,10 @@ def crashes(index, query, limit):
 
 
 @pytest.mark.parametrize("broken", [finds_nothing, finds_the_wrong_passage, crashes])
-def test_a_broken_search_is_red_and_is_pointed_at(provider, monkeypatch, tmp_path, broken):
+def test_a_broken_search_is_red_and_is_pointed_at(make, provider, monkeypatch, tmp_path, broken):
     provider.respond = model_that_never_repeats_itself()
     path = tmp_path / "baseline.json"
-    write_baseline(Baseline.from_run(evaluate(agent, [CASE], trials=10), {CASE.name: fingerprint(CASE)}), path)
+    make.file(Baseline.from_run(evaluate(agent, [CASE], trials=10), {CASE.name: fingerprint(CASE)}), path)
     assert evaluate(agent, [CASE], baseline=path, trials=1).exit_code == 0
 
     monkeypatch.setattr(search._Index, "best", broken)

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from taximeter.cli.app import build_app
 from taximeter.errors import UsageError
-from taximeter.evals.gate.baseline_file import Baseline, write_baseline
+from taximeter.evals.gate.baseline_file import Baseline
 from taximeter.records import Trace, TurnLog
 from taximeter.store.writer import StoreSink
 
@@ -44,12 +44,12 @@ def runs(make):
 
 
 @pytest.mark.parametrize("as_files", [(False, False), (True, False), (False, True), (True, True)])
-def test_runs_and_baseline_files_compare_alike_in_any_mix(runs, tmp_path, as_files):
+def test_runs_and_baseline_files_compare_alike_in_any_mix(make, runs, tmp_path, as_files):
     sides = []
     for run, as_file in zip(runs, as_files, strict=True):
         sides.append(tmp_path / f"{run.id}.json" if as_file else stored(run))
         if as_file:
-            write_baseline(Baseline.from_run(run, {}), sides[-1])
+            make.file(Baseline.from_run(run, {}), sides[-1])
     assert diff(*sides).splitlines()[3:] == [
         "in 2 cases: main: system prompt changed",
         "  |   - Be brief.",
@@ -74,6 +74,12 @@ def test_the_default_is_the_last_two_runs_of_the_last_suite(make, runs):
     new = stored(runs[1])
     stored(make.run({"a": "P"}, kind="chat", started_at=3))
     assert diff() == diff(old) == diff(old, new)
+
+
+def test_the_default_passes_over_a_grading(make, runs):
+    old, new = stored(runs[0]), stored(runs[1])
+    stored(make.run({"a": "P"}, kind="grade", suite="checks.yaml", started_at=3))
+    assert diff() == diff(old, new)
 
 
 def test_a_run_stored_without_text_is_not_misdiagnosed(runs):

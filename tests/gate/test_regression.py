@@ -150,3 +150,19 @@ def test_every_run_ends_and_a_new_gate_agrees_with_it(make, suite):
     assert all(count <= len(trials[name]) <= 70 for name, count in resumed.wanted(trials).items())
     assert [resumed.judge(case, trials) for case in cases] == list(results.values())
     assert (verdict == "fail") == any(result.verdict == "fail" for result in results.values())
+
+
+def test_every_case_of_a_drop_across_the_suite_is_diagnosed(make):
+    cases = make.cases(f"case {n}" for n in range(12))
+    baseline = make.baseline({case.name: make.trials(SOLID, make.research()) for case in cases})
+    broken = {case.name: make.trials("F", make.research(found="Nothing found.")) for case in cases}
+    _, results, notes = make.drive(BaselineGate(cases, baseline), cases, broken)
+    assert "the suite as a whole" in notes
+    assert ["search returned something else" in "".join(each.diagnosis) for each in results.values()] == [True] * 12
+
+
+def test_a_new_case_that_a_rate_of_0_lets_through_is_named(make):
+    cases = make.cases(["old", "new"])
+    gate = BaselineGate(cases, make.baseline({"old": SOLID}), min_pass_rate=0)
+    verdict, _, notes = make.drive(gate, cases, {"new": "F"})
+    assert verdict == "pass" and 'let through 1 case that never passed: "new"' in notes

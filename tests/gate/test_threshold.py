@@ -115,3 +115,10 @@ def test_pass_k_matches_the_figures_published_for_tau_bench(make, shared):
     for row in csv.DictReader((shared / "tau" / "rewards-gpt-4o-airline.csv").read_text().splitlines()):
         letters[row["task"]] += "FP"[int(row["reward"])]
     assert {k: round(value, 3) for k, value in make.run(letters).pass_k.items()} == {1: 0.42, 2: 0.273, 3: 0.22, 4: 0.2}
+
+
+def test_a_rate_of_0_only_reports_and_names_the_cases_that_never_passed(make):
+    cases = [*make.cases("ab"), *make.cases("c", known_failing=True)]
+    verdict, _, notes = make.drive(ThresholdGate(cases, 2, 0), cases, {"a": "F", "b": "FP", "c": "F"})
+    assert (verdict, notes) == ("pass", 'a minimum pass rate of 0 let through 2 cases that never passed: "a", "c"')
+    assert make.drive(ThresholdGate(cases[:2], 2, 0), cases[:2], {"a": "FP"})[2] == ""

@@ -283,3 +283,8 @@ def test_expected_actions_agree_with_the_tau_bench_reward_on_28_of_32(shared, gr
         results = [tool["result"] for call in trial["trace"] for tool in call["tool_calls"]]
         assert results == [message["content"] for message in row["messages"] if message["role"] == "tool"]
     assert {call["cost"] for trial in graded.trials for call in trial["trace"]} == {None}
+
+
+def test_a_case_that_a_rate_of_0_lets_through_is_named(grade):
+    graded = grade(TWO_CASES, [line("sums", "41")], "-k", "sum", "--min-pass-rate", "0")
+    assert graded.code == 0 and "let through 1 case that never passed" in graded.output

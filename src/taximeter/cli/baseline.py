@@ -1,5 +1,7 @@
 """`taximeter baseline`."""
 
+import sys
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -31,8 +33,9 @@ def command(
     from taximeter.api.reports import check_output
     from taximeter.api.suite_files import load_suites, run_name
     from taximeter.concurrency import run_blocking
-    from taximeter.evals.gate.baseline_file import Baseline, write_baseline
+    from taximeter.evals.gate.baseline_file import Baseline, baseline_text
     from taximeter.evals.gate.threshold import RecordingGate
+    from taximeter.report.files import STDOUT, open_report
     from taximeter.report.terminal import TerminalSink
 
     check_output(output, *suites)
@@ -47,14 +50,16 @@ def command(
         stream_usage=not no_stream_usage,
         store=store,
     )
-    with Harness(options) as harness:
+    to_stdout = str(output) in (STDOUT, "/dev/stdout")
+    with redirect_stdout(sys.stderr) if to_stdout else nullcontext(), Harness(options) as harness:
         plan = harness.plan(load_suites(suites))
         gate = RecordingGate(plan.cases, trials)
         terminal = TerminalSink(verbose=verbose, stored=options.keeps_text)
         run = run_blocking(harness.run(plan, gate, [terminal], kind="baseline"))
-    if run.exit_code:
-        print(f"[baseline] {output} was not written; --resume runs only the trials that are missing")
-    else:
-        write_baseline(Baseline.from_run(run, plan.fingerprints), output)
+        if run.exit_code:
+            print(f"[baseline] {output} was not written; --resume runs only the trials that are missing")
+            raise Exit(run.exit_code)
+    with open_report(output) as file:
+        file.write(baseline_text(Baseline.from_run(run, plan.fingerprints)))
+    if not to_stdout:
         print(f"[baseline] wrote {output}; commit it, and gate with --baseline {output}")
-    raise Exit(run.exit_code)

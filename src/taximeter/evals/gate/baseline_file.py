@@ -1,7 +1,6 @@
 """A baseline: how each case did, kept as a JSON file for git."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -55,21 +54,8 @@ class Baseline:
         return cls(run.suite, cases)
 
 
-def write_baseline(baseline: Baseline, path: str | Path) -> None:
-    """Replaces the file whole or not at all."""
-    path = Path(path)
-    text = _laid_out(_document(baseline), 0) + "\n"
-    draft = path.parent / f".{path.name}.{os.getpid()}.tmp"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            # A lone surrogate becomes its JSON escape.
-            draft.write_bytes(text.encode("utf-8", "backslashreplace"))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise UsageError(f"{path}: cannot write the baseline: {error.strerror}") from None
+def baseline_text(baseline: Baseline) -> str:
+    return _laid_out(_document(baseline), 0) + "\n"
 
 
 def read_baseline(path: str | Path) -> Baseline:

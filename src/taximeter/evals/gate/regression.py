@@ -15,15 +15,13 @@ from taximeter.evals.gate.cost_limit import CostFinding, CostLimit
 from taximeter.evals.gate.drops import Sample, SuiteDrop, find_drops
 from taximeter.evals.gate.protocol import TrialsByCase
 from taximeter.evals.gate.stopping import can_guard
-from taximeter.evals.gate.threshold import ThresholdGate
+from taximeter.evals.gate.threshold import ThresholdGate, let_through
 from taximeter.evals.gate.verdicts import first_few, result_of, run_verdict, some_names
 from taximeter.records import CaseResult, Verdict
 from taximeter.wording import counted
 
 _SCREEN_TRIALS = 40
 _MOST_SCREEN = 4
-_MOST_DIAGNOSED = 5
-"""In a drop across the suite, where every case would repeat the same changes."""
 _NO_COST_FINDING = CostFinding("within")
 
 
@@ -69,8 +67,7 @@ class BaselineGate:
         findings, recorded = self._findings_for(case.name, trials), self._guarded[case.name]
         sample, cost = findings.samples[case.name], findings.costs.get(case.name, _NO_COST_FINDING)
         result = result_of(case, trials.get(case.name, ()), _verdict(sample, cost))
-        diagnosed = sample.finding == "dropped" or _stopped_passing(sample)
-        diagnosed |= findings.suite is not None and sample in findings.suite.fallen[:_MOST_DIAGNOSED]
+        diagnosed = sample.finding in ("dropped", "dropped with the suite") or _stopped_passing(sample)
         return replace(
             result,
             before=recorded.before,
@@ -83,7 +80,8 @@ class BaselineGate:
         verdict, notes = run_verdict(results)
         if verdict == "pass" and not any(result.passes for result in results):
             verdict, notes = "error", ["no trial passed, and the baseline is too weak to say whether that is new"]
-        return verdict, [*_warnings(findings), *self._coverage_notes(findings), *notes]
+        unguarded = [result for result in results if result.name in self._unguarded]
+        return verdict, [*_warnings(findings), *let_through(unguarded), *self._coverage_notes(findings), *notes]
 
     def _examine(self, trials: TrialsByCase) -> _Findings:
         samples = {

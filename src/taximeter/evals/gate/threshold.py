@@ -36,7 +36,8 @@ class ThresholdGate:
         return _against_threshold(case, trials.get(case.name, ()), self._trials, rate)
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
-        return run_verdict(results)
+        verdict, notes = run_verdict(results)
+        return verdict, [*let_through(results), *notes]
 
 
 class RecordingGate:
@@ -71,6 +72,16 @@ class RecordingGate:
         return "pass", [
             f"too few passes to guard {counted(len(weak), 'case')}; {advice}: {some_names(weak)}"
         ] if weak else []
+
+
+def let_through(results: Sequence[CaseResult]) -> list[str]:
+    """A note on the cases, of those judged by a threshold, that are green only because it is 0."""
+    names = [result.name for result in results if result.verdict == "pass" and not result.passes]
+    if not names:
+        return []
+    return [
+        f"a minimum pass rate of 0 let through {counted(len(names), 'case')} that never passed: {some_names(names)}"
+    ]
 
 
 def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float) -> CaseResult:

@@ -20,7 +20,8 @@ def run_verdict(results: Sequence[CaseResult]) -> tuple[Verdict, list[str]]:
     if not results:
         return "error", ["no case ran"]
     notes = []
-    if mended := [result.name for result in results if result.known_failing and result.verdict == "pass"]:
+    passed = [result for result in results if result.verdict == "pass" and result.passes]
+    if mended := [result.name for result in passed if result.known_failing]:
         notes.append(f"marked known_failing, but passed: {some_names(mended)}")
     blocking = {result.verdict for result in results if not result.known_failing}
     if "fail" in blocking:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from taximeter.evals.cases import Case
 from taximeter.evals.gate.protocol import TrialsByCase
-from taximeter.evals.gate.threshold import ThresholdGate
+from taximeter.evals.gate.threshold import ThresholdGate, let_through
 from taximeter.evals.gate.verdicts import run_verdict
 from taximeter.evals.grading.docket import Docket
 from taximeter.records import CaseResult, Verdict
@@ -31,4 +31,4 @@ class GradingGate:
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
         verdict, notes = run_verdict(results)
-        return verdict, [*self._notes, *notes]
+        return verdict, [*self._notes, *let_through(results), *notes]
