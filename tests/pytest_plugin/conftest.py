@@ -31,6 +31,12 @@ def says(text, prompt="Hello!", **fields):
 """
 
 
+def forget_modules(folder):
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
+
+
 @dataclass
 class Outcome:
     code: int
@@ -64,14 +70,13 @@ class Project:
         quick = [*(f"-pno:{name}" for name in slow_plugins), "--capture=sys", "--assert=plain"]
         with contextlib.redirect_stdout(io.StringIO()) as output, contextlib.redirect_stderr(output):
             code = pytest.main([*quick, *arguments])
-        for name, module in list(sys.modules.items()):
-            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(self.folder)):
-                del sys.modules[name]
+        forget_modules(self.folder)
         return Outcome(code, output.getvalue())
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
+    forget_modules(tmp_path.parent)  # or `import agent` would find the agent.py of any earlier test
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)

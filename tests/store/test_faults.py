@@ -126,6 +126,7 @@ def test_the_store_keeps_itself_and_nothing_else_out_of_git(tmp_path, folder):
     (tmp_path / "mine.py").touch()
     sink = strict_sink(tmp_path / folder)
     start(sink, Run())
+    (tmp_path / folder / "view.html").touch()
     status = subprocess.run(["git", "status", "--short"], cwd=tmp_path, capture_output=True, text=True)
     assert status.stdout == "?? mine.py\n"
 

@@ -8,9 +8,13 @@ from taximeter.evals.suites.load import load_suite
 
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
-    """Errors then name files briefly, and the folders that suites put on sys.path are taken off again."""
+    """Errors then name files briefly, and what suites put on sys.path and in sys.modules is taken off again."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture

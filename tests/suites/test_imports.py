@@ -114,7 +114,7 @@ def test_a_python_suite_is_its_modules_variables(load, write):
     [
         ("cases = [\n  {'name': 'a', 'prompt': 'b'},\n]", "2: 'a' has no checks"),
         ("cases = []\ntimeout = 'soon'", "2: timeout must be a number"),
-        ("agent = print", "1: the suite has no cases"),
+        ("agent = print", "1: a suite is needed, and this file has no `cases`"),
     ],
 )
 def test_a_mistake_in_a_python_suite_has_a_line(load, source, message):

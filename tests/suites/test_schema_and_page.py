@@ -10,7 +10,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from taximeter.evals.suites.forms import CHECK_NAMES, FORMS
-from taximeter.evals.suites.load import SUITE_KEYS, load_suite
+from taximeter.evals.suites.load import PYTHON_NAMES, SUITE_KEYS, load_suite
 from taximeter.evals.suites.validate import CASE_KEYS
 from taximeter.wire.pricing.tariff import RATE_NAMES
 
@@ -47,6 +47,13 @@ def test_the_schema_accepts_the_examples():
 @pytest.mark.parametrize("slip", ["timout: 1", "checks: [{max_cost: cheap}]", "checks: [judge]", "cases: [{name: a}]"])
 def test_the_schema_flags_a_slip(slip):
     assert not Draft202012Validator(SCHEMA).is_valid(yaml.safe_load(slip))
+
+
+def test_a_python_suite_reads_only_the_names_on_the_page(load):
+    listed = re.search(r"add to them: (.*?)\n\n", PAGE, re.DOTALL)[1]
+    assert tuple(re.findall(r"`(\w+)`", listed)) == PYTHON_NAMES
+    assert set(PYTHON_NAMES) <= set(SUITE_KEYS)
+    assert load("version = 7\nmodel = 'mine'\nchecks = ['compaction']", "suite.py").shared_checks
 
 
 def test_the_page_lists_every_key():

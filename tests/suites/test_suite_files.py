@@ -124,6 +124,7 @@ def test_forms_of_a_check(load, write, typed, check):
         (VALID + "    tags: \x1b", "6: .*U\\+001B"),
         ("timeout:\xa030\n" + VALID, "2: .*no-break space"),
         ("cases: []\nchecks: [compaction]", "1: the suite has no cases"),
+        ("command: x\nmodel: gpt-4o", "2: a suite has no 'model'; set the model in the agent, or pass --model"),
         ("command: x", "1: the suite has no cases"),
         ("# nothing", "1: the file has no cases"),
         ("just words", "1: expected a list of cases"),

@@ -199,7 +199,7 @@ def _keep_out_of_git(directory: Path) -> None:
     # TAXIMETER_DIR may name a folder that holds the user's own files too.
     ours = directory.name == ".taximeter"
     with suppress(OSError), (directory / ".gitignore").open("x") as file:
-        file.write("*\n" if ours else f"/.gitignore\n/{FILE_NAME}*\n/{LOCKS}/*.lock\n")
+        file.write("*\n" if ours else f"/.gitignore\n/{FILE_NAME}*\n/{LOCKS}/*.lock\n/view.html\n")
 
 
 def _storable(value: object) -> object:

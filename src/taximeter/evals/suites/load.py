@@ -25,6 +25,11 @@ from taximeter.evals.suites.validate import CaseError, CaseReader, default_reade
 from taximeter.textfiles import missing_file, numbered_lines, read_text
 
 SUITE_KEYS = ("version", "agent", "cases", "checks", "judge_model", *default_readers(Path()), *settings.READERS)
+PYTHON_NAMES = (
+    *("agent", "command", "cases", "checks", "timeout", "setup", "teardown", "min_pass_rate"),
+    *("judge_model", "prices", "price_as", "replay_ignore", "side_effects"),
+)
+"""Never to grow: a name added here would capture a variable that someone's suite uses for something else."""
 
 
 def load_suite(path: Path | str, *, may_be_empty: bool = False) -> Suite:
@@ -39,8 +44,14 @@ def load_suite(path: Path | str, *, may_be_empty: bool = False) -> Suite:
     with At(document):
         # First, because a newer version may have keys that this one does not know.
         values.read_fields(document, {"version": settings.refuse_newer})
+        values.read_fields(document, {"model": _refuse_model})
         given = {key: value for key, value in document.items() if not _is_aside(key)}
         return _suite(str(path), file, values.fields(given, SUITE_KEYS, "a suite"), may_be_empty)
+
+
+def _refuse_model(value: object) -> None:
+    """The nearest key is `judge_model`, which would quietly change the judge and not the agent."""
+    raise UsageError("a suite has no 'model'; set the model in the agent, or pass --model")
 
 
 def _is_aside(key: str) -> bool:
@@ -91,8 +102,11 @@ def _list_of_cases(document: object, file: Path) -> list[object]:
 
 def _python_suite(name: str, file: Path, may_be_empty: bool) -> Suite:
     names = vars(import_file(file, file.parent))
-    # A module's `version`, or its `import checks`, is not meant for us.
-    given = {k: names[k] for k in SUITE_KEYS if k in names and k != "version" and not isinstance(names[k], ModuleType)}
+    # A module's `import checks` is not meant for us.
+    given = {k: names[k] for k in PYTHON_NAMES if k in names and not isinstance(names[k], ModuleType)}
+    if not (may_be_empty or given.keys() & {"cases", "checks"}):
+        advice = f"define them here, or write a suite.yaml with `agent: {file.name}:agent` and its `cases`"
+        raise error_at(Origin(str(file), 1), f"a suite is needed, and this file has no `cases`; {advice}")
     if not isinstance(given.get("agent"), str | None):
         given["agent"] = f"{file.name}:agent"
     try:
@@ -109,7 +123,7 @@ def _likely_line(file: Path, error: UsageError) -> int:
     if isinstance(error, CaseError):
         clues = [f"[\"']{re.escape(error.case_name)}[\"']"] if error.case_name else []
     else:
-        clues = [f"^{key}" for key in SUITE_KEYS if key.removesuffix("s") in str(error)]
+        clues = [f"^{key}" for key in PYTHON_NAMES if key.removesuffix("s") in str(error)]
     found = next(filter(None, (re.search(clue, source, re.MULTILINE) for clue in [*clues, "^cases"])), None)
     return source.count("\n", 0, found.start()) + 1 if found else 1
 
