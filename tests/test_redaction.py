@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from taximeter.redaction import learn_request, redact
@@ -16,6 +18,11 @@ def test_a_key_of_a_known_shape_is_redacted_unasked(key):
 def test_ordinary_text_and_dummy_keys_are_left_alone(text):
     learn_request("http://127.0.0.1/v1", {"authorization": "Bearer ollama"})
     assert redact(text) == text
+
+
+def test_a_key_is_found_where_json_has_escaped_it():
+    learn_request("http://127.0.0.1", {"x-api-key": 'pa"ss\\word99'})
+    assert redact(json.dumps('pa"ss\\word99')) == '"[redacted]"'
 
 
 def test_keys_are_learnt_from_headers_and_urls():

@@ -92,7 +92,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """
     loop = running_loop()
     if loop is None and threading.current_thread() is threading.main_thread():
-        return _main_runner(os.getpid()).run(coroutine, context=contextvars.copy_context())
+        return _run_on_main_thread(coroutine)
     shared = _shared_loop(os.getpid())
     outcome: Future[T] = Future()
     if loop is shared:
@@ -104,6 +104,26 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     except KeyboardInterrupt:
         shared.call_soon_threadsafe(task.cancel)
         return outcome.result()
+
+
+def _run_on_main_thread(coroutine: Coroutine[Any, Any, T]) -> T:
+    runner = _main_runner(os.getpid())
+    task = runner.get_loop().create_task(coroutine)
+
+    async def outcome() -> T:
+        return await task
+
+    # asyncio throws any task's sys.exit() out of the loop. Whoever awaits that task gets it too, so carry on.
+    while not task.done():
+        with contextlib.suppress(SystemExit):
+            runner.run(outcome())
+    return task.result()
+
+
+def _run_for_good(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with contextlib.suppress(SystemExit):
+            loop.run_forever()
 
 
 async def _spawn(coroutine: Coroutine[Any, Any, T], outcome: Future[T]) -> asyncio.Task[T]:
@@ -150,5 +170,5 @@ def _close_quietly(runner: asyncio.Runner) -> None:
 @cache
 def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    _start_daemon(loop.run_forever)
+    _start_daemon(partial(_run_for_good, loop))
     return loop

@@ -1,6 +1,7 @@
 """Keeps keys out of files and off the screen."""
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -30,12 +31,15 @@ def learn(value: str) -> None:
     value = value.strip()
     if value in _secrets or len(value) < 8 or (len(value) < 16 and not any(c.isdigit() for c in value)):
         return
-    _secrets = (*_secrets[-_MOST_SECRETS:], value)
+    # Also as a request's JSON spells it.
+    _secrets = (*_secrets[-_MOST_SECRETS:], *{value, json.dumps(value)[1:-1]})
 
 
 def learn_environment() -> None:
     for name, value in os.environ.items():
-        if _SECRET_NAME.search(name):
+        # Short values under names such as PROJECT_KEY are identifiers, and altering them would spoil cassettes.
+        is_identifier = name.upper().endswith("_KEY") and "API" not in name.upper() and len(value) < 16
+        if _SECRET_NAME.search(name) and not is_identifier:
             learn(value)
 
 

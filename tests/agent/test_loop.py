@@ -127,6 +127,7 @@ def test_arguments_that_are_not_json_become_an_error_result(provider):
     with meter() as trace:
         assert "must be a JSON object" in assistant(MODELS[1]).send("hi")
     assert trace.tool_calls[0].is_error
+    assert provider.requests[1].body["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
 def test_a_tool_that_hangs_times_out():
@@ -217,3 +218,38 @@ def test_send_works_where_a_loop_is_already_running():
 def test_a_misconfigured_agent_says_so_at_once(options, expected):
     with pytest.raises(UsageError, match=expected):
         Agent(**options)
+
+
+def test_parallel_subagents_keep_their_parents_when_a_host_repeats_ids():
+    def look() -> str:
+        return "seen"
+
+    def researcher():
+        return Agent(ScriptedModel([[ToolCall("look", id="0"), ToolCall("look", id="1")], "done"]), tools=[look])
+
+    asks = [ToolCall(name, {"question": "q"}, id=str(n)) for n, name in enumerate("ab")]
+    tools = [researcher().as_tool(name, "Ask.") for name in "ab"]
+    with meter() as trace:
+        Agent(ScriptedModel([asks, "done"]), tools=tools).send("go")
+    placed = {(call.agent, call.parent_id, call.parent_tool_call_id) for call in trace[1:-1]}
+    assert placed == {("a", trace[0].id, "0"), ("b", trace[0].id, "1")}
+
+
+def test_an_agent_that_runs_beside_anothers_tool_is_not_its_subagent():
+    async def main():
+        running = asyncio.Event()
+
+        async def slow() -> str:
+            running.set()
+            return str(await poem)
+
+        async def poet():
+            await running.wait()
+            return await Agent(ScriptedModel(["a poem"]), system="Rhyme.").send_async("write")
+
+        poem = asyncio.create_task(poet())
+        await Agent(ScriptedModel([ToolCall("slow"), "done"]), tools=[slow]).send_async("go")
+
+    with meter() as trace:
+        asyncio.run(main())
+    assert [(call.agent, call.parent_id) for call in trace] == [("main", None)] * 3

@@ -98,6 +98,7 @@ def test_a_command_remembers_gets_the_model_and_replays(provider, tmp_path, taxi
         ("echo oops >&2; exit 5", 1, "oops"),
         ("no-such-program", 2, "cannot run `no-such-program`"),
         ("echo hi", 3, "nothing was metered"),
+        ("tail -f /dev/null & echo 'left a helper'", 3, "reply: left a helper"),
         ("sleep 60 | cat", 1, "timed out"),
     ],
 )

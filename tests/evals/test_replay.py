@@ -1,5 +1,7 @@
 import contextlib
 import json
+import os
+import threading
 from decimal import Decimal
 
 import openai
@@ -154,3 +156,42 @@ def test_a_broken_or_newer_cassette_is_refused_before_any_call(provider, tapes, 
 def test_cassettes_are_no_evidence_for_a_baseline(tapes):
     with pytest.raises(UsageError, match="fresh trials"):
         evaluate(one_call, greetings(1), replay=tapes, baseline="baseline.json")
+
+
+def test_a_stream_that_a_timeout_cut_is_not_recorded(provider, tapes):
+    async def agent(prompt):
+        return await Agent().send_async(prompt, on_text=len)
+
+    evaluate(agent, greetings(1))  # imports the SDK, which takes longer than the timeout
+    provider.script(Reply("half of it", hold=threading.Event()))
+    assert evaluate(agent, greetings(1, timeout=0.5), record=tapes).verdict == "fail"
+    assert evaluate(agent, greetings(1), record=tapes).trials[0].reply == GREETING
+
+
+def test_a_thread_that_outlives_a_replay_still_sends_nothing(provider, tapes):
+    over, threads = threading.Event(), []
+
+    def agent(prompt):
+        late = {"messages": [{"role": "user", "content": "remember"}]}
+        threads.append(threading.Thread(target=lambda: over.wait() and post(late)))
+        threads[-1].start()
+        return ask(prompt)
+
+    evaluate(one_call, greetings(1), record=tapes)
+    evaluate(agent, greetings(1), replay=tapes)
+    over.set()
+    threads[0].join()
+    assert len(provider.requests) == 1
+
+
+def test_an_agent_that_changes_folder_does_not_lose_its_cassette(provider, tapes, monkeypatch):
+    monkeypatch.chdir(tapes.parent)
+    evaluate(lambda prompt: os.chdir("/") or ask(prompt), greetings(1), record=tapes.name)
+    assert len(contents(tapes)) == 1
+
+
+def test_a_short_identifier_in_a_key_variable_is_not_redacted(provider, tapes, monkeypatch):
+    monkeypatch.setenv("PROJECT_KEY", "ACME2024")
+    provider.script("ACME2024-17")
+    evaluate(one_call, greetings(1), record=tapes)
+    assert evaluate(one_call, greetings(1), replay=tapes).trials[0].reply == "ACME2024-17"

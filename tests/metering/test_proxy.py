@@ -60,6 +60,17 @@ def test_it_forwards_the_query_and_adds_no_credentials(provider):
     assert "x-api-key" not in seen.headers and "authorization" not in seen.headers
 
 
+def test_credentials_in_the_users_base_url_reach_the_upstream(provider, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url.replace("//", "//me:pw@"))
+
+    async def main():
+        async with proxied() as (client, variables, _, _):
+            url = f"{variables['ANTHROPIC_BASE_URL']}/v1/messages"
+            return (await client.post(url, json=BODY, headers={**KEY, "authorization": "Bearer x"})).status
+
+    assert (asyncio.run(main()), provider.requests[0].headers["authorization"]) == (200, "Basic bWU6cHc=")
+
+
 def test_only_a_live_secret_path_under_the_upstream_is_served(provider):
     async def main():
         async with proxied() as (client, variables, ledger, proxy):

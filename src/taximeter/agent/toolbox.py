@@ -60,7 +60,7 @@ class Toolbox:
         limit = asyncio.timeout(None if tool.subagent else self._timeout)
         try:
             async with limit:
-                with running_tool(call.name, call.id):
+                with running_tool(call):
                     return await tool.run(call.arguments)
         except TimeoutError:
             if limit.expired():

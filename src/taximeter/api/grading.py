@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 from taximeter.api.harness import Harness
 from taximeter.api.options import Options
-from taximeter.api.plan import Plan, pricer_of
+from taximeter.api.plan import DEFAULT_CONCURRENCY, Plan, pricer_of
 from taximeter.api.suite_files import load_suites
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
+from taximeter.evals.cases import all_checks
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.checks.running import models_of
 from taximeter.evals.grading.docket import Docket, file_docket, run_docket
@@ -25,7 +25,6 @@ from taximeter.store.reader import Store
 from taximeter.textfiles import missing_file
 from taximeter.wire.prices import Pricer
 
-_DEFAULT_CONCURRENCY = 8
 _RUNS_SEARCHED = 1000
 
 
@@ -48,7 +47,7 @@ def grade(
 
 def _plan(suite: Suite, docket: Docket, pricer: Pricer, options: Options) -> Plan:
     graded = [case for case in docket.cases if docket.conversations[case.name]]
-    judges = models_of(check for case in graded for check in chain(case.checks, *(turn.checks for turn in case.turns)))
+    judges = models_of(all_checks(graded))
     for judge in judges:
         judge.check()
     return Plan(
@@ -58,7 +57,7 @@ def _plan(suite: Suite, docket: Docket, pricer: Pricer, options: Options) -> Pla
         fingerprints={case.name: fingerprint(case) for case in docket.cases},
         models=judges,
         pricer=pricer,
-        concurrency=options.concurrency or _DEFAULT_CONCURRENCY,
+        concurrency=options.concurrency or DEFAULT_CONCURRENCY,
     )
 
 

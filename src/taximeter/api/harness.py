@@ -14,6 +14,7 @@ from taximeter.evals.gate.protocol import Gate
 from taximeter.evals.journal import Journal
 from taximeter.evals.players import LocalPlayer, Player
 from taximeter.evals.runner import Runner
+from taximeter.evals.strays import with_stray_notes
 from taximeter.evals.suite import Suite
 from taximeter.metering import tap
 from taximeter.metering.backoff import Backoff
@@ -38,7 +39,9 @@ class Harness:
         self.cassettes = _cassettes(options)
         self._ignore = compiled(options.replay_ignore)
         tape = self.cassettes.tape(_STRAYS, self._ignore) if self.cassettes else None
-        self._strays = Ledger(self.policy, self.journal, tape=tape, ignore=self._ignore)
+        self._strays = Ledger(
+            self.policy, self.journal, tape=tape, ignore=self._ignore, outages=self.policy.stray_outages
+        )
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -103,11 +106,13 @@ class Harness:
         self.journal.connect(sinks)
         if resumed:
             self.journal.inherit(resumed.other_calls, dict(resumed.stored.receipts))
+        on_import = len(self._strays.calls())
         try:
             await runner.run_trials()
         finally:
             self._strays.close()
             run = self._with_cassette_notes(runner.conclude(run))
+            run = with_stray_notes(run, plan.cases, self._strays.calls()[on_import:])
             for sink in sinks:
                 sink.run_finished(run)
             await player.close()

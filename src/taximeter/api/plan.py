@@ -5,12 +5,11 @@ import inspect
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 from taximeter.agent.loop import Agent, models_of, outline_of
 from taximeter.api.options import Options
 from taximeter.errors import UsageError
-from taximeter.evals.cases import Case
+from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks import running
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.commands import CommandSubject
@@ -21,7 +20,7 @@ from taximeter.models.local import LocalModel
 from taximeter.models.protocol import Model
 from taximeter.wire.prices import Pricer
 
-_DEFAULT_CONCURRENCY = 8
+DEFAULT_CONCURRENCY = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +54,13 @@ class Plan:
             models += models_of(agent) if isinstance(agent, Agent) else []
         if not (cases := [case for suite in suites for case in suite.cases]):
             raise UsageError("there are no cases to run")
-        checks = (check for case in cases for check in chain(case.checks, *(turn.checks for turn in case.turns)))
+        checks = all_checks(cases)
         # Trials that set up and tear down shared state would trip over each other.
         stateful = any(case.setup or case.teardown for case in cases)
         models += running.models_of(checks)
         # The embedded model answers one call at a time, and a wait in its queue would count against the timeout.
         queued = not options.replay and any(isinstance(model, LocalModel) for model in models)
-        concurrency = options.concurrency or (1 if stateful or queued else _DEFAULT_CONCURRENCY)
+        concurrency = options.concurrency or (1 if stateful or queued else DEFAULT_CONCURRENCY)
         return cls(suites, cases, subjects, fingerprints, models, pricer_of(suites, options), concurrency)
 
 

@@ -26,7 +26,10 @@ class ReportFiles(Sink):
             raise UsageError("two reports cannot go to the same place")
         for path in given.values():
             check_output(path, *inputs)
-        return cls(given)
+        # Absolute, since an agent may change the working folder.
+        return cls(
+            {form: path if path == STDOUT else str(Path(path).expanduser().absolute()) for form, path in given.items()}
+        )
 
     @property
     def takes_stdout(self) -> bool:

@@ -90,5 +90,9 @@ def _exit(code: int) -> NoReturn:
     watchdog = threading.Timer(_EXIT_GRACE_SECONDS, os._exit, [code])
     watchdog.daemon = True
     watchdog.start()
+    if code == 130:  # or tasks that a second Ctrl-C left behind would each print a traceback
+        import logging
+
+        logging.getLogger("asyncio").disabled = True
     gc.freeze()  # collecting the SDKs' thousands of classes would only delay the exit
     sys.exit(code)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from taximeter.evals.cases import Case
 from taximeter.evals.conversation import Conversation
 from taximeter.evals.subjects import Subject
+from taximeter.evals.supervision import supervise
 from taximeter.metering.ledger import Ledger
 from taximeter.metering.scope import entered, scope_for
 from taximeter.records import Complaint, Trace, Trial, TurnLog, Verdict
@@ -14,8 +15,6 @@ from taximeter.redaction import redact
 
 DEFAULT_TIMEOUT = 600.0
 
-_WATCH_SECONDS = 1.0
-_CANCEL_SECONDS = 1.0
 _TEARDOWN_SECONDS = 60.0
 
 
@@ -35,7 +34,7 @@ async def attempt_trial(case: Case, subject: Subject, ledger: Ledger) -> Attempt
     started_at, began = time.time(), time.monotonic()
     with entered(scope_for(ledger)):
         try:
-            await _supervise(conversation, ledger, case.timeout or DEFAULT_TIMEOUT)
+            await supervise(conversation, ledger, case.timeout or DEFAULT_TIMEOUT)
         finally:
             try:
                 async with asyncio.timeout(_TEARDOWN_SECONDS):
@@ -44,6 +43,9 @@ async def attempt_trial(case: Case, subject: Subject, ledger: Ledger) -> Attempt
                 conversation.blame(f"timed out after {_TEARDOWN_SECONDS:g} s")
             finally:
                 ledger.close()
+    if conversation.complaints:
+        strays = list(ledger.policy.stray_outages.items())
+        ledger.outages.update((key, outage) for key, outage in strays if outage.noted_at > began)
     verdict, complaints = _verdict(conversation, ledger)
     trial = Trial(
         case=case.name,
@@ -62,32 +64,6 @@ async def attempt_trial(case: Case, subject: Subject, ledger: Ledger) -> Attempt
     in_doubt = bool(ledger.outages) or (ledger.failed_requests > 0 and not trial.cost.complete)
     lost = verdict == "error" and in_doubt and not ledger.problem
     return Attempt(trial, lost, ledger.failed_requests, ledger.bought)
-
-
-async def _supervise(conversation: Conversation, ledger: Ledger, timeout: float) -> None:
-    """Wait for the conversation, in a task of its own so that an agent which ignores cancellation cannot hold us."""
-    task, began = asyncio.create_task(conversation.play()), time.monotonic()
-
-    def remaining() -> float:
-        return timeout - (time.monotonic() - began - ledger.excused_seconds)
-
-    try:
-        while not task.done() and remaining() > 0:
-            await asyncio.wait([task], timeout=min(remaining(), _WATCH_SECONDS))
-            ledger.excuse_waiting()
-            if ledger.problem and not ledger.in_flight:
-                return
-        if not task.done():
-            conversation.blame(f"timed out after {timeout:g} s")
-        elif task.cancelled():
-            conversation.blame("raised CancelledError")
-        elif remaining() < -_WATCH_SECONDS and not conversation.complaints:
-            conversation.complaints.append(Complaint(f"the agent took longer than its {timeout:g} s"))
-    finally:
-        if not task.done():
-            ledger.aborted = True
-            task.cancel()
-            await asyncio.wait([task], timeout=_CANCEL_SECONDS)
 
 
 def _verdict(conversation: Conversation, ledger: Ledger) -> tuple[Verdict, list[Complaint]]:

@@ -1,6 +1,6 @@
 """A case: a scripted conversation and what must hold of it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from taximeter.records import Trace
@@ -40,3 +40,10 @@ class Case:
     @property
     def conversation(self) -> Sequence[Turn]:
         return self.turns or (Turn(self.prompt or ""),)
+
+
+def all_checks(cases: Iterable[Case]) -> Iterator[Check]:
+    for case in cases:
+        yield from case.checks
+        for turn in case.turns:
+            yield from turn.checks

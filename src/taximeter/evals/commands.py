@@ -6,11 +6,10 @@ import json
 import os
 import shlex
 import signal
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from subprocess import PIPE
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
 from taximeter.errors import AgentError, UsageError
 from taximeter.metering.scope import current_scope
@@ -69,30 +68,34 @@ class _CommandSession:
     def __init__(self, line: str, folder: Path, proxy: "Proxy") -> None:
         self._line, self._folder = line, folder
         self._history: list[dict[str, str]] = []
+        self._processes: list[asyncio.subprocess.Process] = []
         self._cleanup = contextlib.ExitStack()
         scope = current_scope.get()
         assert scope is not None
         self._variables = self._cleanup.enter_context(proxy.route(scope))
-        self._history_file = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "history.json")
+        self._history_file = Path(self._cleanup.enter_context(TemporaryDirectory()), "history.json")
 
     async def send(self, prompt: str) -> str:
         self._history_file.write_text(json.dumps(self._history))
         environment = {**os.environ, **self._variables, "TAXIMETER_HISTORY_FILE": str(self._history_file)}
-        process = await asyncio.create_subprocess_shell(
-            self._line, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=self._folder, env=environment, start_new_session=True
-        )
-        try:
-            stdout, stderr = await process.communicate(prompt.encode(errors="replace"))
-        except BaseException:
-            await _kill_with_children(process)
-            raise
-        if process.returncode:
-            raise self._error(process.returncode, stderr.decode(errors="replace").strip())
-        reply = stdout.decode("utf-8-sig", errors="replace").strip()
+        # Files, not pipes, which a helper process that the command leaves running would hold open.
+        with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
+            stdin.write(prompt.encode(errors="replace"))
+            stdin.seek(0)
+            streams: dict[str, Any] = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+            process = await asyncio.create_subprocess_shell(
+                self._line, cwd=self._folder, env=environment, start_new_session=True, **streams
+            )
+            self._processes.append(process)
+            if code := await process.wait():
+                raise self._error(code, _text_of(stderr))
+            reply = _text_of(stdout)
         self._history += [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}]
         return reply
 
     async def close(self) -> None:
+        for process in self._processes:
+            await _kill_with_children(process)
         self._cleanup.close()
 
     def _error(self, code: int, stderr: str) -> Exception:
@@ -100,6 +103,11 @@ class _CommandSession:
             return UsageError(f"cannot run `{self._line}` in {self._folder}: {stderr[-300:]}")
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         return CommandError(f"the command {ending}", stderr[-_STDERR_CHARACTERS:])
+
+
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode("utf-8-sig", errors="replace").strip()
 
 
 async def _kill_with_children(process: asyncio.subprocess.Process) -> None:

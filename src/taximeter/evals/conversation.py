@@ -3,29 +3,29 @@
 import asyncio
 import re
 import time
-import traceback
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 from taximeter.concurrency import call_either
 from taximeter.errors import AgentError, UsageError
 from taximeter.evals.cases import Case, Check
+from taximeter.evals.checks.base import visible_calls
 from taximeter.evals.checks.limits import TimedTrace
-from taximeter.evals.checks.running import run_checks
+from taximeter.evals.checks.running import run_checks, users_traceback
 from taximeter.evals.commands import CommandError
 from taximeter.evals.subjects import Subject
 from taximeter.metering.ledger import Ledger
-from taximeter.metering.trouble import halt
-from taximeter.records import JUDGE, Call, Complaint, Session, Stop, TurnLog
+from taximeter.metering.trouble import halt, note_outcome
+from taximeter.records import Call, Complaint, Session, Stop, TurnLog
 from taximeter.redaction import redact
 
 Phase = Literal["setup", "agent", "checks", "teardown"]
 
 _READ_APIS = ("messages", "chat", "responses", "manual")
 # The SDKs raise these before any request when they have no key.
-_NO_KEY = re.compile(r"Could not resolve authentication method|Missing credentials|api_key client option must be set")
-_PACKAGE = str(Path(__file__).parents[1])
+_NO_KEY = re.compile(
+    r"Could not resolve authentication method|Missing credentials\. Please pass|api_key client option must be set"
+)
 
 
 class Conversation:
@@ -103,7 +103,7 @@ class Conversation:
         self.traceback = self.traceback or outcome.traceback
 
     def _is_metered(self, calls: Sequence[Call]) -> bool:
-        made = [call for call in calls if call.agent != JUDGE and not call.rejected]
+        made = visible_calls(calls)
         if self._case.unmetered or any(call.api in _READ_APIS for call in made):
             return True
         self._ledger.note_problem(_why_nothing_was_metered(made, calls))
@@ -116,6 +116,8 @@ class Conversation:
 
     def _crashed(self, error: BaseException) -> None:
         details = error.stderr if isinstance(error, CommandError) else str(error)
+        if failure := self._ledger.free_failure:
+            note_outcome(self._ledger, failure)
         if isinstance(error, UsageError):
             halt(self._ledger, Stop("usage", redact(details)))
         elif no_key := _NO_KEY.search(details):
@@ -127,12 +129,12 @@ class Conversation:
             self.traceback = self.traceback or (details if isinstance(error, CommandError) else None)
         else:
             self.blame(f"raised {type(error).__name__}: {details}".removesuffix(": "))
-            self.traceback = self.traceback or _users_traceback(error)
+            self.traceback = self.traceback or users_traceback(error)
 
 
 def _why_nothing_was_metered(made: Sequence[Call], calls: Sequence[Call]) -> str:
     if made:
-        unread = ", ".join(sorted({call.api for call in made}))
+        unread = ", ".join(sorted({call.api or "calls in a forked process" for call in made}))
         return f"nothing was metered: taximeter does not read {unread} yet; add such calls with record_call"
     if rejected := [call for call in calls if call.rejected]:
         return f"nothing was metered: the provider rejected every request ({rejected[-1].error})"
@@ -142,9 +144,3 @@ def _why_nothing_was_metered(made: Sequence[Call], calls: Sequence[Call]) -> str
         "thread, or, as a command, ignore ANTHROPIC_BASE_URL and OPENAI_BASE_URL. "
         "If this case expects no model call, give it `unmetered: true`"
     )
-
-
-def _users_traceback(error: BaseException) -> str:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)] or report.stack
-    return "".join(report.format())

@@ -20,14 +20,18 @@ class Retries:
         self._given_up = 0
 
     async def persist(self, play: Callable[[], Awaitable[Attempt]]) -> Trial:
-        failures, answered_before = 0, self._answered
+        failures, furthest, answered_before = 0, 0, self._answered
         for _ in range(_MOST_ATTEMPTS):
             attempt = await play()
             if attempt.bought:
                 self._answered += 1
-                self._given_up, failures, answered_before = 0, 0, self._answered
+                self._given_up, answered_before = 0, self._answered
+            reached = sum(call.error is None for call in attempt.trial.trace) if attempt.lost else 0
+            if reached > furthest:
+                furthest, failures = reached, 0
             else:
-                failures += max(1, attempt.failed_requests)
+                # Paying again to get no further, as an agent with a fallback model does, is worth little patience.
+                failures += _MOST_FAILURES_IN_A_ROW // 2 if attempt.bought else max(1, attempt.failed_requests)
             if not attempt.lost or failures >= _MOST_FAILURES_IN_A_ROW:
                 break
         if attempt.lost and answered_before == self._answered and not attempt.bought:

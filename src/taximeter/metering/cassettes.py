@@ -1,6 +1,7 @@
 """Cassette files: one readable JSON file per case, holding a tape per trial."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -23,7 +24,8 @@ Mode = Literal["replay", "record", "afresh"]
 
 class Cassettes:
     def __init__(self, folder: Path, mode: Mode) -> None:
-        self._folder = folder
+        self._folder = folder.absolute()  # an agent may change the working folder
+        self._shown = folder
         self.mode = mode
         self.problem: str | None = None
         """Why something could not be recorded. The run goes on, since its calls are paid for."""
@@ -42,9 +44,9 @@ class Cassettes:
 
     def tape(self, place: Place, ignore: Sequence[re.Pattern[str]]) -> Tape:
         trials = {} if self.mode == "afresh" else self._read(place.case)
-        absence = f"{self._path(place.case)} has no trial {place.trial}"
+        absence = f"{self._shown / self._path(place.case).name} has no trial {place.trial}"
         if not trials:
-            absence = f"{self._folder} has no cassette for this case"
+            absence = f"{self._shown} has no cassette for this case"
         return Tape(trials.get(place.trial, ()), ignore, self.mode == "replay", absence)
 
     def save(self, place: Place, tape: Tape, *, whole: bool) -> None:
@@ -95,6 +97,8 @@ class Cassettes:
             draft.replace(path)
         except OSError as error:
             self.problem = self.problem or f"cannot write the cassette {path}: {error.strerror}"
+            with contextlib.suppress(OSError):
+                draft.unlink()
 
 
 def _encoded(entry: Recorded) -> dict[str, Any]:

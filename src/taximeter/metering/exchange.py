@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from taximeter.metering import calls, trouble
+from taximeter.metering import calls, keeping, trouble
 from taximeter.metering.backoff import retry_after
 from taximeter.metering.incoming import Incoming
+from taximeter.metering.ledger import Outcome
 from taximeter.metering.outgoing import Outgoing
 from taximeter.metering.scope import Scope
 from taximeter.metering.tape import Answer, Recorded, request_key
 from taximeter.records import COMPACTOR, Call, Receipt, Stop
 from taximeter.records.call import new_call_id
-from taximeter.redaction import holds_secret, redact
+from taximeter.redaction import redact
 from taximeter.wire.edits import error_body
 from taximeter.wire.shapes import Fault, Price, Reading
 
@@ -33,7 +34,7 @@ def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], conte
     """None for traffic that the pipeline leaves alone."""
     try:
         request = Outgoing.recognise(method, url, headers, content)
-        if request is None or not (request.endpoint.billable or scope.ledger.tape):
+        if request is None or not (request.endpoint.billable or scope.ledger.tape or scope.ledger.policy.backoff):
             return None
         return Exchange(scope, request)
     except Exception as error:
@@ -76,6 +77,10 @@ class Exchange:
     def stalled(self) -> bool:
         """The agent has left this response open, perhaps while it waits for another call."""
         return bool(self._incoming and time.monotonic() - self._incoming.last_chunk_at > _STALLED_SECONDS)
+
+    @property
+    def unanswered_for(self) -> float:
+        return 0.0 if self._incoming else time.monotonic() - self._sent_at
 
     def hold(self, *, blocks_loop: bool = False) -> float:
         """Seconds to wait before asking again. At 0 the request may leave, or has an `answer`."""
@@ -129,6 +134,9 @@ class Exchange:
 
     def abandon(self) -> None:
         """The caller has stopped listening. Does nothing after `finish` or `fail`."""
+        if self._held and not (self._live or self._settled or self._ledger.aborted):
+            self._settled = True
+            trouble.note_impatience(self._ledger, self._key)
         self._settle(cut=True)
 
     def _open_call(self, call_id: str) -> Call:
@@ -168,7 +176,9 @@ class Exchange:
         )
         if not priced:
             return trouble.unpriced_under_cap(model or request.api_name)
-        cannot_wait = blocks_loop or any(other.stalled for other in list(self._ledger.in_flight))
+        # Waiting for calls that this very caller is holding up would never end.
+        cannot_wait = blocks_loop or self._ledger.policy.pulse.silence > _STALLED_SECONDS
+        cannot_wait = cannot_wait or any(other.stalled for other in list(self._ledger.in_flight))
         return budget.reserve(self._call.id, model, request.size, cannot_wait=cannot_wait)
 
     def _refuse(self, reason: str | Stop) -> float:
@@ -193,15 +203,16 @@ class Exchange:
 
     def _settle(self, *, cut: bool = False, broken: Fault | None = None, sent: bool = True) -> None:
         with self._ledger.lock:
-            if self._settled or not (self._live or self._incoming):
+            if self._settled or not (self._live or self._incoming or broken):
                 return
             self._settled = True
             self._ledger.in_flight.discard(self)
             reading = self._incoming.reading(cut=cut) if self._incoming else Reading(complete=False)
-            fault = reading.fault or (None if reading.complete else broken or self._garbled(cut))
+            fault = reading.fault or (None if reading.complete else broken or self._garbled(reading, cut))
             if not self._request.endpoint.billable:
-                if self._scope.attribution == "exact":
+                if self._scope.attribution == "exact" and not self._recorded:
                     self._keep(reading, fault, None)
+                    self._ledger.free_failure = self._outcome(fault) if fault else None
                 return
             call = self._closed_call(reading, fault, sent=sent)
             self._ledger.finished(call, self._keep(reading, fault, call))
@@ -212,11 +223,11 @@ class Exchange:
                 self._ledger.aborted = True
             self._cleared = not cut and not self._ledger.aborted
 
-    def _garbled(self, cut: bool) -> Fault | None:
-        # Not for streams: some hosts end a good one without the final event.
-        if cut or not self._incoming or self._incoming.is_stream or self._incoming.unreadable:
+    def _garbled(self, reading: Reading, cut: bool) -> Fault | None:
+        # Some hosts end a good stream after its stop reason, without the final event.
+        if cut or not self._incoming or self._incoming.unreadable or reading.raw_stop_reason:
             return None
-        return Fault("transient", "the response is not a whole JSON answer")
+        return Fault("transient", "the response ended before it was whole")
 
     def _closed_call(self, reading: Reading, fault: Fault | None, *, sent: bool) -> Call:
         incoming, reused = self._incoming, self._reused
@@ -257,23 +268,17 @@ class Exchange:
         incoming, tape = self._incoming, self._ledger.tape
         if incoming is None:
             return None
-        body = incoming.body
-        text = body.decode(errors="replace")
-        said = f"{reading.message.text}\n{reading.reasoning}\n{[c.arguments for c in reading.message.tool_calls]}"
-        if holds_secret(text) or holds_secret(said):
+        answer, sensitive = keeping.without_keys(incoming, reading)
+        if sensitive:
             self._ledger.holds_secret(self._call.id)
-            if incoming.is_stream and holds_secret(said):
-                return None  # a key split over several events cannot be cut out of them
-            text = redact(text)
-            body = text.encode()
-        if incoming.unreadable or (fault and fault.kind != "request"):
+        # Half an answer is worth replaying only if it was the agent that stopped reading.
+        interrupted = self._ledger.aborted and not reading.complete
+        if answer is None or interrupted or incoming.unreadable or (fault and fault.kind != "request"):
             return None
         if tape and not self._recorded:
-            answer = Answer(incoming.status, {"content-type": incoming.content_type}, body)
             tape.played.append(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
         paid_for = call and call.complete and not fault and not call.replayed
-        is_text = incoming.is_stream or "json" in incoming.content_type
-        return Receipt(self._key, incoming.content_type, text) if paid_for and is_text else None
+        return keeping.receipt_for(self._key, answer) if paid_for else None
 
     def _account(self, call: Call, fault: Fault | None) -> None:
         ledger, budget = self._ledger, self._ledger.policy.budget
@@ -281,9 +286,12 @@ class Exchange:
             budget.settle(call)
             if call.complete and call.cost is None:
                 ledger.policy.halt(trouble.unpriced_under_cap(call.model))
-        if fault or self._incoming:
+        if fault and trouble.is_wrong_address(ledger, call, fault):
+            trouble.halt(ledger, trouble.wrong_address(self._request.url, fault))
+        elif fault or self._incoming:
             ledger.bought += fault is None
-            wait = retry_after(self._incoming.headers) if fault and self._incoming else None
-            trouble.note_outcome(
-                ledger, fault, key=self._key, host=self._request.host, sent_at=self._sent_at, wait=wait
-            )
+            trouble.note_outcome(ledger, self._outcome(fault))
+
+    def _outcome(self, fault: Fault | None) -> Outcome:
+        wait = retry_after(self._incoming.headers) if fault and self._incoming else None
+        return Outcome(self._key, self._request.host, self._sent_at, fault, wait)

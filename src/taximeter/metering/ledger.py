@@ -1,5 +1,6 @@
 """Collects the calls of one trial, chat or `meter()` block."""
 
+import mmap
 import re
 import threading
 import time
@@ -9,10 +10,10 @@ from typing import Any, Protocol
 
 from taximeter.metering.policy import Policy
 from taximeter.metering.tape import Tape
-from taximeter.records import Call, Place, Receipt, Sink
+from taximeter.records import Call, Place, Receipt, Sink, ToolCall
 from taximeter.records.tree import TreeBuilder, with_results
 from taximeter.redaction import redact, redact_deep
-from taximeter.wire.shapes import Api, Prompt, Reading
+from taximeter.wire.shapes import Api, Fault, Prompt, Reading
 
 
 class Saboteur(Protocol):
@@ -27,17 +28,32 @@ class Saboteur(Protocol):
         """Why the agent must not see this response, which ends the trial."""
 
 
-class Unfinished(Protocol):
+class InFlight(Protocol):
     def abandon(self) -> None: ...
 
     @property
     def stalled(self) -> bool: ...
+
+    @property
+    def unanswered_for(self) -> float: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of one request that was sent."""
+
+    key: str
+    host: str
+    sent_at: float
+    fault: Fault | None
+    retry_after: float | None
 
 
 @dataclass(frozen=True, slots=True)
 class Outage:
     message: str
     since: float
+    noted_at: float
     retry_by: float
     """An SDK that means to retry will have done so by then."""
 
@@ -58,6 +74,12 @@ class Ledger:
     """Why the pipeline refused a request. It makes the trial an ERROR, whatever the agent did about it."""
     outages: dict[str, Outage] = field(default_factory=dict)
     """Requests that the provider failed and has not since answered, by key."""
+    free_failure: Outcome | None = None
+    """Of the last request to a free endpoint. Agents often shrug one off, so it counts only if they then crash."""
+    forked_calls: mmap.mmap | None = None
+    """How many calls forked children have made, in memory shared with them."""
+    forked_views: Sequence[list[tuple["Ledger", str]]] = ()
+    """The `meter()` blocks around the fork."""
     failed_requests: int = 0
     bought: int = 0
     excused_seconds: float = 0.0
@@ -65,7 +87,7 @@ class Ledger:
     closed: bool = False
     aborted: bool = False
     """It was ended from outside, so a thread that is still running may spend no more."""
-    in_flight: set[Unfinished] = field(default_factory=set)
+    in_flight: set[InFlight] = field(default_factory=set)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     _tree: TreeBuilder = field(default_factory=TreeBuilder)
@@ -73,6 +95,7 @@ class Ledger:
     _sensitive: set[str] = field(default_factory=set)
     _tampered: dict[str, Prompt] = field(default_factory=dict)
     _excused_until: float = 0.0
+    _forked: int = 0
 
     @property
     def withholds(self) -> bool:
@@ -90,6 +113,10 @@ class Ledger:
     def place_call(self, call: Call, *, named: bool) -> Call:
         with self.lock:
             return self._tree.place(call, named=named)
+
+    def start_tool(self, tool_call: ToolCall) -> tuple[str | None, str]:
+        with self.lock:
+            return self._tree.start_tool(tool_call)
 
     def take_reusable(self, key: str) -> tuple[Call, Receipt] | None:
         with self.lock:
@@ -116,6 +143,7 @@ class Ledger:
     def calls(self, *, verbatim: bool = False) -> list[Call]:
         """Only checks see them `verbatim`, since one may be looking for a leaked key."""
         with self.lock:
+            self._add_forked_calls()
             calls = self._tree.calls()
         if self._tampered:
             calls = with_results(map(self._as_sent, calls))
@@ -145,6 +173,7 @@ class Ledger:
         with self.lock:
             for exchange in list(self.in_flight):
                 exchange.abandon()
+            self._add_forked_calls()
             self.closed = True
             self._last_prompts.clear()
 
@@ -154,6 +183,16 @@ class Ledger:
         return replace(
             call, system=sent.system, messages=sent.messages, offered_tools=sent.tools, settings=sent.settings
         )
+
+    def _add_forked_calls(self) -> None:
+        while self.forked_calls and not self.closed and self._forked < int.from_bytes(self.forked_calls[:]):
+            self._forked += 1
+            call = Call(
+                turn=self.turn, status=None, complete=False, error="made in a forked process", started_at=time.time()
+            )
+            self.finished(self._tree.place(call, named=True))
+            for view in self.forked_views:
+                view.append((self, call.id))
 
     def _redacted(self, call: Call) -> Call:
         return redact_deep(call) if call.id in self._sensitive else call

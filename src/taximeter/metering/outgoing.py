@@ -58,7 +58,8 @@ class Outgoing:
 
     def ask_for_usage(self) -> bool:
         """Ask a Chat stream for its usage, unless the caller did, the host would refuse, or the body is signed."""
-        if self.endpoint.api != "chat" or self.headers.get("authorization", "").startswith("AWS4"):
+        is_signed = self.headers.get("authorization", "").startswith("AWS4")
+        if self.endpoint.api != "chat" or is_signed or not isinstance(self.body, dict):
             return False
         if (body := ask_for_usage(self.body)) is None or not accepts_usage_option(self.url):
             return False

@@ -1,11 +1,16 @@
 """The rules that all the calls of one run share."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from taximeter.metering.backoff import Backoff
 from taximeter.metering.budget import Allowance
+from taximeter.metering.pulse import Pulse
 from taximeter.records import Stop
 from taximeter.wire.prices import Pricer
+
+if TYPE_CHECKING:
+    from taximeter.metering.ledger import Outage
 
 
 @dataclass(kw_only=True)
@@ -17,6 +22,9 @@ class Policy:
     backoff: Backoff | None = None
     """Set for evals, which also stop at a bad key or an empty account. A chat or a traced program just carries on."""
     stop: Stop | None = None
+    pulse: Pulse = field(default_factory=Pulse)
+    stray_outages: dict[str, "Outage"] = field(default_factory=dict)
+    """Those of calls with no owner, any of which may be what a trial fails on."""
 
     def halt(self, stop: Stop) -> None:
         """From now on no request leaves. The first reason is the one reported."""

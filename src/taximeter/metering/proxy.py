@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import socket
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -108,6 +109,13 @@ class Proxy:
         self, request: web.Request, url: URL, headers: list[tuple[str, str]], body: bytes, exchange: Exchange | None
     ) -> web.StreamResponse:
         headers = [(k, accepted(v) or "identity") if k.lower() == "accept-encoding" else (k, v) for k, v in headers]
+        if url.user:  # as the SDKs do, credentials in the user's own base URL take the header's place
+            basic = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
+            headers = [
+                *((k, v) for k, v in headers if k.lower() != "authorization"),
+                ("Authorization", f"Basic {basic}"),
+            ]
+            url = url.with_user(None)
         try:
             async with self._client.request(
                 request.method,

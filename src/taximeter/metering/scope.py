@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from taximeter.metering.ledger import Ledger
+from taximeter.records import ToolCall
 from taximeter.wire.prices import Pricer
 
 View = list[tuple[Ledger, str]]
@@ -19,6 +20,7 @@ class Scope:
     views: tuple[View, ...] = ()
     attribution: Literal["exact", "inferred", "none"] = "exact"
     agent: str | None = None
+    parent_id: str | None = None
     parent_tool_call_id: str | None = None
     provider: str | None = None
     """Set by our own models where the URL does not tell, as for the embedded one."""
@@ -36,7 +38,15 @@ def owner() -> Scope | None:
     scope = current_scope.get()
     if scope and (not scope.ledger.closed or (scope.ledger.aborted and scope.attribution == "exact")):
         return scope
-    return next(iter(_catch_alls[-1:]), None)
+    # A thread that outlives a replay must still send nothing.
+    offline = scope and scope.ledger.tape and scope.ledger.tape.offline and scope.attribution != "none"
+    return next(iter(_catch_alls[-1:]), scope if offline else None)
+
+
+def start_over(scope: Scope) -> None:
+    """In a forked child, everything belongs to `scope`."""
+    current_scope.set(scope)
+    _catch_alls[:] = [scope]
 
 
 def replaying() -> bool:
@@ -76,8 +86,12 @@ def acting_as(agent: str) -> AbstractContextManager[None]:
     return _changed(agent=agent)
 
 
-def running_tool(name: str, tool_call_id: str) -> AbstractContextManager[None]:
-    return _changed(agent=name, parent_tool_call_id=tool_call_id)
+def running_tool(tool_call: ToolCall) -> AbstractContextManager[None]:
+    """Calls made inside are this tool's subagent's, and no others are taken for that."""
+    if not (scope := owner()):
+        return nullcontext()
+    parent_id, tool_call_id = scope.ledger.start_tool(tool_call)
+    return entered(replace(scope, agent=tool_call.name, parent_id=parent_id, parent_tool_call_id=tool_call_id))
 
 
 def served_by(provider: str | None) -> AbstractContextManager[None]:

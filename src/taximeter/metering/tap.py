@@ -14,6 +14,7 @@ from typing import Any
 
 from taximeter.concurrency import running_loop
 from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange, begin
+from taximeter.metering.forks import watch_forks
 from taximeter.metering.import_hook import when_imported
 from taximeter.metering.scope import owner
 from taximeter.metering.threads import patch_threads
@@ -44,6 +45,7 @@ def install() -> None:
 @cache
 def _install_once() -> None:
     patch_threads()
+    watch_forks()
     for library in ("httpx2", "httpx"):
         when_imported(library, _patch)
 
@@ -93,7 +95,8 @@ def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
     try:
         content = request.content
     except httpx.RequestNotRead:
-        content = b""  # an upload, which must be left to stream
+        # A redirected request has its bytes in a stream. Any other stream is an upload, and must be left alone.
+        content = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else b""
     return begin(scope, request.method, str(request.url), dict(request.headers.items()), content)
 
 

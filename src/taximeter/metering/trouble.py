@@ -1,15 +1,17 @@
 """What a provider's error means for the trial and for the run."""
 
+import re
 import time
 
 from taximeter.metering.backoff import LONGEST_RETRY_AFTER
-from taximeter.metering.ledger import Ledger, Outage
-from taximeter.records import Stop
+from taximeter.metering.ledger import Ledger, Outage, Outcome
+from taximeter.records import Call, Stop
 from taximeter.records.run import StopCause
 from taximeter.redaction import redact
 from taximeter.wire.shapes import Fault, FaultKind
 
 _LONGEST_SDK_BACKOFF = 8.0
+_NAMES_A_RESOURCE = re.compile(r"\b(file|container|conversation|item|previous response|vector store)", re.IGNORECASE)
 _FATAL: dict[FaultKind, tuple[StopCause, str]] = {
     "credentials": ("usage", "refused the API key"),
     "unknown_model": ("usage", "does not know the model"),
@@ -17,14 +19,15 @@ _FATAL: dict[FaultKind, tuple[StopCause, str]] = {
 }
 
 
-def note_outcome(
-    ledger: Ledger, fault: Fault | None, *, key: str, host: str, sent_at: float, wait: float | None
-) -> None:
-    """`wait` is the response's retry-after. Only an eval, which has a backoff, reacts at all."""
+def note_outcome(ledger: Ledger, outcome: Outcome) -> None:
+    """Only an eval, which has a backoff, reacts at all."""
     if not (backoff := ledger.policy.backoff):
         return
+    fault, host, wait, now = outcome.fault, outcome.host, outcome.retry_after, time.monotonic()
     if fault is None or fault.kind == "request":
-        ledger.outages.pop(key, None)
+        # A twin of the failed request that was already on its way is not its retry.
+        if (outage := ledger.outages.get(outcome.key)) and outcome.sent_at >= outage.noted_at:
+            del ledger.outages[outcome.key]
         backoff.succeeded(host)
     elif fault.kind in _FATAL:
         cause, meaning = _FATAL[fault.kind]
@@ -33,9 +36,27 @@ def note_outcome(
         halt(ledger, Stop("provider", redact(f"{host} asks to wait {wait:.0f} s: {fault.message}")))
     else:
         ledger.failed_requests += 1
-        retry_by = time.monotonic() + (wait or 0) + _LONGEST_SDK_BACKOFF
-        ledger.outages[key] = Outage(redact(f"{host} failed: {fault.message}"), sent_at, retry_by)
-        backoff.failed(host, sent_at, wait)
+        message, retry_by = redact(f"{host} failed: {fault.message}"), now + (wait or 0) + _LONGEST_SDK_BACKOFF
+        ledger.outages[outcome.key] = Outage(message, outcome.sent_at, now, retry_by)
+        backoff.failed(host, outcome.sent_at, wait)
+
+
+def note_impatience(ledger: Ledger, key: str) -> None:
+    """The agent's own deadline passed while the pipeline held its request, which is no fault of the agent's."""
+    now = time.monotonic()
+    message = "the agent gave up on a request that was being held for a rate limit or the budget"
+    ledger.outages[key] = Outage(message, now, now, now)
+
+
+def is_wrong_address(ledger: Ledger, call: Call, fault: Fault) -> bool:
+    """A 404 for a trial's first call, unless it is about something that the request names."""
+    is_first = bool(ledger.policy.backoff) and not ledger.bought and fault.kind == "request"
+    return is_first and call.status in (404, 405) and not _NAMES_A_RESOURCE.search(fault.message)
+
+
+def wrong_address(url: str, fault: Fault) -> Stop:
+    hint = "check the base URL: OPENAI_BASE_URL ends in /v1, and ANTHROPIC_BASE_URL does not"
+    return Stop("usage", redact(f"there is no model API at {url} ({fault.message}); {hint}"))
 
 
 def halt(ledger: Ledger, stop: Stop) -> None:

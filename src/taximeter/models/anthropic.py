@@ -7,7 +7,7 @@ from typing import Any
 from taximeter.errors import UsageError
 from taximeter.models.clients import shared_client
 from taximeter.models.protocol import Entry, Request
-from taximeter.models.sdk import SdkModel
+from taximeter.models.sdk import SdkModel, key_from
 from taximeter.records import Message
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -21,7 +21,7 @@ class AnthropicModel(SdkModel):
         self.name = name
 
     def check(self) -> None:
-        if not (os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
+        if not (key_from("ANTHROPIC_API_KEY") or key_from("ANTHROPIC_AUTH_TOKEN")):
             raise UsageError(
                 f"anthropic:{self.name} needs ANTHROPIC_API_KEY, in the environment or in .env; "
                 "with no key, use the model `local` or `ollama:NAME`"
@@ -34,8 +34,8 @@ class AnthropicModel(SdkModel):
         return shared_client(
             anthropic,
             "AsyncAnthropic",
-            api_key=os.environ.get("ANTHROPIC_API_KEY") or None,
-            auth_token=os.environ.get("ANTHROPIC_AUTH_TOKEN") or None,
+            api_key=key_from("ANTHROPIC_API_KEY"),
+            auth_token=key_from("ANTHROPIC_AUTH_TOKEN"),
             base_url=os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com",
         )
 

@@ -2,14 +2,16 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from taximeter.errors import UsageError
 from taximeter.models.clients import shared_client
 from taximeter.models.protocol import Entry, Request
-from taximeter.models.sdk import SdkModel
+from taximeter.models.sdk import SdkModel, key_from
 from taximeter.records import ToolCall
+from taximeter.wire.shapes import Reading
 
 _OPENAI = "https://api.openai.com/v1"
 # The SDK insists on a key even where the host wants none.
@@ -24,7 +26,7 @@ class OpenAIModel(SdkModel):
         self.name = name
 
     def check(self) -> None:
-        if not (os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL")):
+        if not (key_from("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL")):
             raise UsageError(
                 f"openai:{self.name} needs OPENAI_API_KEY, in the environment or in .env, "
                 "or OPENAI_BASE_URL for a compatible host"
@@ -33,7 +35,7 @@ class OpenAIModel(SdkModel):
     async def address(self) -> tuple[str, str]:
         """The base URL and the key."""
         self.check()
-        return os.environ.get("OPENAI_BASE_URL") or _OPENAI, os.environ.get("OPENAI_API_KEY") or _NO_KEY
+        return os.environ.get("OPENAI_BASE_URL") or _OPENAI, key_from("OPENAI_API_KEY") or _NO_KEY
 
     async def client(self) -> Any:
         base_url, api_key = await self.address()
@@ -56,6 +58,9 @@ class OpenAIModel(SdkModel):
             body["stream"] = True  # the pipeline asks for its usage, on the hosts that allow it
         return body
 
+    async def complete(self, request: Request) -> Reading:
+        return _fit_to_send_back(await super().complete(request), len(request.history))
+
     def _limit_key(self) -> str:
         # OpenAI's own models refuse the old name, and many other hosts know no other. The choice goes by
         # the model, not the host, so that a cassette matches wherever it is replayed.
@@ -77,7 +82,24 @@ class OllamaModel(OpenAIModel):
         """Ollama needs no key."""
 
     async def address(self) -> tuple[str, str]:
-        return self._base_url, os.environ.get("OLLAMA_API_KEY") or _NO_KEY
+        return self._base_url, key_from("OLLAMA_API_KEY") or _NO_KEY
+
+
+def _fit_to_send_back(reading: Reading, position: int) -> Reading:
+    """Some hosts give a tool call no id, or arguments that are not JSON, and then refuse to get that back."""
+    asked, native = reading.message.tool_calls, reading.native
+    sent = (native or {}).get("tool_calls") or ()
+    if not native or len(sent) != len(asked):
+        return reading
+    calls = tuple(replace(call, id=call.id or f"c{position:05}{n:03}") for n, call in enumerate(asked))
+    echoes = []
+    for call, echo in zip(calls, sent, strict=True):
+        function = echo.get("function") or {}
+        if not (isinstance(call.arguments, dict) and function.get("arguments")):
+            function = {**function, "arguments": "{}"}
+        echoes.append({**echo, "id": call.id, "function": function})
+    message = replace(reading.message, tool_calls=calls)
+    return replace(reading, message=message, native={**native, "tool_calls": echoes}) if calls else reading
 
 
 def _message(entry: Entry) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 import inspect
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from taximeter.errors import AgentError
+from taximeter.errors import AgentError, UsageError
 from taximeter.metering.scope import served_by
 from taximeter.models.protocol import Request
 from taximeter.wire.responses import ResponseReader
@@ -59,6 +60,14 @@ class SdkModel(ABC):
         if reading.fault or not reading.complete:
             raise AgentError(f"the model's answer broke off: {reading.fault.message if reading.fault else 'no end'}")
         return reading
+
+
+def key_from(variable: str) -> str | None:
+    """Without the newline that a pasted secret often brings along."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{variable} holds a character that no key has, perhaps an invisible one; paste it again")
+    return key or None
 
 
 @cache

@@ -21,6 +21,8 @@ class _Waiting:
     call: Call
     index: int
     claimed: bool = False
+    run_by_us: bool = False
+    """The built-in agent runs it, and marks its subagent's calls itself."""
 
     @property
     def tool_call(self) -> ToolCall:
@@ -42,11 +44,8 @@ class TreeBuilder:
         """Fill in the call's parent and, unless it is `named`, its agent."""
         answered = self.collect_results(call.messages)
         self._order.append(call.id)
-        if call.agent == JUDGE:
+        if call.agent == JUDGE or call.parent_tool_call_id is not None:
             return call
-        if call.parent_tool_call_id is not None:
-            asked = [w for w in self._waiting if w.tool_call.id == call.parent_tool_call_id]
-            return replace(call, parent_id=asked[-1].call.id if asked else None)
         if earlier := answered or self._continued(call):
             agent = call.agent if named else earlier.agent
             if not answered and (again := self._asked_again(earlier)):
@@ -57,6 +56,17 @@ class TreeBuilder:
             cause.claimed = True
             return _moved(call, call.agent if named else cause.tool_call.name, cause.call.id, cause.tool_call.id)
         return call
+
+    def start_tool(self, tool_call: ToolCall) -> tuple[str | None, str]:
+        """The built-in agent is running this tool call. Returns its call's id and its own, as the wire had them."""
+        found = [w for w in self._waiting if not w.run_by_us and w.tool_call.name == tool_call.name]
+        found = [
+            w for w in found if w.tool_call.id in (tool_call.id, "") and w.tool_call.arguments == tool_call.arguments
+        ]
+        if not found:
+            return None, tool_call.id
+        found[-1].run_by_us = True
+        return found[-1].call.id, found[-1].tool_call.id
 
     def add(self, call: Call) -> None:
         self._calls[call.id] = call
@@ -187,7 +197,7 @@ def _is_answer_of(said: Message, call: Call) -> bool:
 def _is_run_by_the_caller(waiting: _Waiting) -> bool:
     name, choice = waiting.tool_call.name, waiting.call.settings.get("tool_choice")
     forced = isinstance(choice, dict) and json.dumps(name) in json.dumps(choice)
-    return not forced and not _OUTPUT_TOOL.match(name)
+    return not waiting.run_by_us and not forced and not _OUTPUT_TOOL.match(name)
 
 
 def _same_agent(one: Call, other: Call) -> bool:
