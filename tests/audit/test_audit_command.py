@@ -115,10 +115,19 @@ def test_ctrl_c_reports_what_finished(project, provider):
 def test_it_is_stored_as_one_run_that_show_and_cost_read(project, provider):
     project.suite()
     project.audit()
+    assert "in the checks of" in project.run("show").output
     assert [(run.kind, run.cost.calls) for run in Store.open().runs()] == [("audit", provider.billed_calls)]
-    assert "unnoticed: hide the tool 'calculator'" in project.run("show").output
+    assert "UNNOTICED hide the tool 'calculator'" in project.run("show").output
     assert "(no data)" in project.run("show", "spoil").output
     assert f"${provider.bill:.6f}" in project.run("cost").output
+
+
+def test_a_store_without_text_keeps_no_suggested_check(project):
+    project.suite()
+    project.audit("--store", "no-text")
+    notes = Store.open().load().notes
+    assert "unnoticed: hide the tool 'calculator'" in notes
+    assert not any("\n" in note for note in notes)
 
 
 def test_json_can_have_stdout_to_itself(project):

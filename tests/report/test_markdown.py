@@ -42,7 +42,7 @@ def test_a_regression_comes_first_with_its_diagnosis_and_cost_change():
 
 def test_an_unpriced_call_is_not_a_saving():
     text = summary(run(case("a", trial(calls=[call(cost=None)]), before=Before(10, 10, Decimal("0.001")))))
-    assert "at least $0.000000" in text
+    assert "total cost **unknown**" in text and "$0.000000" not in text
     assert "%" not in text
 
 

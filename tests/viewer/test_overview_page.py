@@ -76,7 +76,7 @@ def test_history_describes_each_recent_run(show, expect):
     expect(chart.locator(".dot")).to_have_count(12)
     expect(chart.locator(".readout")).to_contain_text("This run")
     chart.press("ArrowLeft")
-    expect(chart.locator(".readout")).to_contain_text("pass · 13 of 14 trials passed · $0.022000")
+    expect(chart.locator(".readout")).to_contain_text("pass · 13 of 14 trials passed · $0.022000 · $0.00157 a trial")
 
 
 def test_the_keyboard_reaches_a_step_a_comparison_and_the_way_back(show, expect):
@@ -117,8 +117,31 @@ def test_nothing_scrolls_sideways_on_a_phone(show, link):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_an_audit_explains_its_failures(show, expect):
-    expect(show(replace(eval_run(), kind="audit")).locator(".notice").first).to_contain_text("a case that noticed it")
+def test_an_audit_leads_with_what_went_unnoticed_and_the_check_to_add(show, expect):
+    run = eval_run()
+    outcomes = {"fail": "sabotage noticed", "pass": "sabotage unnoticed", "error": "sabotage undecided"}
+    cases = tuple(replace(case, explanation=outcomes[case.verdict]) for case in run.cases)
+    notes = ("noticed: hide 'a'", "unnoticed: hide 'b'\nadd this:\n- tool_call: b", "not auditable: 'c'")
+    page = show(replace(run, kind="audit", cases=cases, notes=notes))
+    expect(page.locator("h1")).to_have_text("1 of 2 sabotages noticed")
+    expect(page.locator(".sabotages li").first.locator("pre")).to_have_text("- tool_call: b")
+    expect(page.locator(".notice")).to_have_text(["not auditable: 'c'"])
+    expect(page.locator(".case").first.locator(".pill.fail")).to_contain_text("unnoticed")
+
+
+def test_a_baseline_is_shown_as_a_recording(show, expect):
+    cases = tuple(replace(case, verdict="pass") for case in eval_run().cases if case.interval)
+    page = show(replace(eval_run(), kind="baseline", verdict="pass", cases=cases))
+    expect(page.locator("h1")).to_have_text("Baseline recorded")
+    expect(page.locator(".case .name").first).to_have_text(REFUND)
+    expect(page.locator(".case .pill")).to_have_text(["recorded"] * len(cases))
+
+
+def test_a_grading_of_unmetered_calls_has_an_unknown_cost_and_no_recording(show, expect):
+    page = show(replace(session([Call(replayed=True)]), kind="grade"))
+    expect(page.locator(".case .cost")).to_have_text("cost unknown")
+    for words in ("at least", "recording"):
+        expect(page.locator("#view")).not_to_contain_text(words)
 
 
 def test_a_link_to_a_case_of_another_run_says_so(show, expect):

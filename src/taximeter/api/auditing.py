@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from taximeter.api.harness import Harness
-from taximeter.api.options import warn
+from taximeter.api.options import Options, warn
 from taximeter.api.plan import Plan
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
@@ -17,6 +17,8 @@ from taximeter.evals.audit.side_effects import Guard, SideEffects
 from taximeter.evals.cases import Case
 from taximeter.evals.suite import Suite
 from taximeter.records import CaseResult, Run, Sink, Stop, Trace, Trial, Verdict
+from taximeter.report.audit import suggestion
+from taximeter.report.audit_notes import NotedFinding
 from taximeter.store.database import NoStoreError
 from taximeter.store.reader import Store
 
@@ -111,7 +113,7 @@ class _Session:
             verdict=_verdict(plan, findings),
             cases=self._results(findings),
             other_calls=Trace(harness.journal.unclaimed()),
-            notes=_notes(plan, findings),
+            notes=_notes(plan, findings, harness.options),
             stop=stop,
         )
         # With --yes, importing the agent may have cost something even if nothing else ran.
@@ -194,11 +196,16 @@ def _verdict(plan: AuditPlan, findings: Sequence[Finding]) -> Verdict:
     return "pass" if outcomes == {"noticed"} and all(each.cause != "error" for each in plan.left_out) else "error"
 
 
-def _notes(plan: AuditPlan, findings: Sequence[Finding]) -> tuple[str, ...]:
-    """For `show`. They quote no complaint, since a store that keeps no text does keep notes."""
+def _notes(plan: AuditPlan, findings: Sequence[Finding], options: Options) -> tuple[str, ...]:
+    """For `show` and the viewer. A store that keeps no text does keep notes, and a suggested check quotes text."""
+
+    def note(finding: Finding) -> str:
+        advice = finding.advice if options.keeps_text else None
+        suggested = suggestion(advice, python=options.name.endswith(".py")) if advice else ()
+        return NotedFinding(finding.outcome, str(finding.sabotage), suggested).note
+
     return (
-        "this is an audit: a sabotaged case that fails has noticed, and one that passes has not",
-        *(f"{finding.outcome}: {finding.sabotage}" for finding in findings),
+        *map(note, findings),
         *(f"not auditable: {each.case!r}" for each in plan.left_out),
         *(f"no case was seen to call the tool {tool!r}" for tool in plan.unexercised),
     )

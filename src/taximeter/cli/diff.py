@@ -48,11 +48,12 @@ def command(
 
 
 def _latest(beside: _Side | None) -> str:
-    """The latest eval or, beside a given side, the latest other one of the same suite."""
+    """The latest eval or, beside a given side, the latest other one of the same suite. A grading is the last resort."""
     from taximeter.errors import UsageError
     from taximeter.store.reader import Store
 
-    for run in Store.open().runs(limit=_RUNS_SEARCHED, suite=beside.baseline.suite if beside else None):
+    runs = Store.open().runs(limit=_RUNS_SEARCHED, suite=beside.baseline.suite if beside else None)
+    for run in sorted(runs, key=lambda run: run.kind == "grade"):
         if run.kind in _EVAL_KINDS and (beside is None or run.id != beside.run_id):
             return run.id
     missing = f"no stored run to compare with {beside.label}" if beside else "no eval is stored yet"

@@ -1,5 +1,6 @@
 """`taximeter runs`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ def command(
 ) -> None:
     """List the stored runs, newest first."""
     from taximeter.report.files import STDOUT
+    from taximeter.report.screen import terminal_width
     from taximeter.report.tables import print_lines, runs_table, write_runs_json
     from taximeter.store.reader import Store
 
@@ -24,4 +26,5 @@ def command(
         write_runs_json(runs, running, json)
     if json != STDOUT:
         more = ["... and older runs (-n lists more)"] if len(found) > limit else []
-        print_lines(runs_table(runs, running) + more if runs else ["no runs are stored"])
+        width = terminal_width(sys.stdout) if sys.stdout.isatty() else None
+        print_lines(runs_table(runs, running, width) + more if runs else ["no runs are stored"])

@@ -1,6 +1,5 @@
 """An audit's plan, progress and findings, for a terminal."""
 
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
@@ -11,10 +10,11 @@ from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import cost_facts, with_facts
 from taximeter.report.run_lines import cost_lines, other_call_lines
 from taximeter.report.screen import Screen
-from taximeter.report.text import encodable, one_line
+from taximeter.report.text import one_line
 from taximeter.wording import counted
 
 if TYPE_CHECKING:
+    from taximeter.evals.audit.advice import Advice
     from taximeter.evals.audit.findings import Finding
     from taximeter.evals.audit.planning import AuditPlan
 
@@ -84,10 +84,10 @@ def warning_lines(warnings: Sequence[str]) -> list[str]:
 
 
 def print_findings(screen: Screen, run: Run, plan: "AuditPlan", findings: Sequence["Finding"], *, python: bool) -> None:
-    """`screen` is stdout's. `python` says in which language to suggest checks."""
+    """`python` says in which language to suggest checks."""
     for line in _result_lines(run, plan, findings, python=python):
-        if line.startswith(_TO_PASTE) and sys.stdout.isatty():
-            print(encodable(line, sys.stdout.encoding), flush=True)  # the screen would break it into lines
+        if line.startswith(_TO_PASTE):
+            screen.write_whole(line)
         else:
             screen.write([line])
 
@@ -115,11 +115,17 @@ def _finding_lines(finding: "Finding", *, python: bool) -> list[str]:
         f"[audit] {finding.outcome.upper()} {one_line(str(finding.sabotage))}",
         f"  {one_line(finding.reason, 400)}",
     ]
-    if advice := finding.advice:
-        claim = "would have noticed" if advice.proven else "is the kind of check that could notice"
-        lines.append(f"  this {claim}, in the checks of {one_line(repr(advice.case))}:")
-        lines.append(f"{_TO_PASTE}{one_line(advice.python if python else advice.yaml, None)}")
+    if finding.advice:
+        sentence, check = suggestion(finding.advice, python=python)
+        lines += [f"  {sentence}", f"{_TO_PASTE}{check}"]
     return lines
+
+
+def suggestion(advice: "Advice", *, python: bool) -> tuple[str, str]:
+    """A sentence, and the check that it speaks of."""
+    claim = "would have noticed" if advice.proven else "is the kind of check that could notice"
+    sentence = f"this {claim}, in the checks of {one_line(repr(advice.case))}:"
+    return sentence, one_line(advice.python if python else advice.yaml, None)
 
 
 def _gap_lines(plan: "AuditPlan") -> list[str]:

@@ -1,55 +1,74 @@
 """A case as lines of text."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from taximeter.records import CaseResult, Trial
 from taximeter.report import verdicts
-from taximeter.report.lines import trace_line
+from taximeter.report.audit_notes import trial_outcome
+from taximeter.report.lines import cost_phrase, trace_line
 from taximeter.report.text import labelled, one_line
 from taximeter.report.transcript import Transcript
-from taximeter.wording import counted
+from taximeter.wording import counted, listed
 
 _MOST_EXAMPLES = 5
+_MOST_NAMED = 5
+_UNGATED = ("audit", "baseline")
 _INDENT = "  "
 
 
 @dataclass(frozen=True, slots=True)
 class Detail:
     every_call: bool = False
+    """Of the trials that are shown."""
+    every_trial: bool = False
+    """The calls of the trials that are not examples, too."""
     whole: bool = False
     """Every trial, with no text clipped."""
+    kind: str = "eval"
+    """The run's, which says what a verdict means."""
 
 
-def verdict_line(case: CaseResult) -> str:
-    line = f"[eval] {case.verdict.upper()} {one_line(case.name, None)} ({case.cost})"
-    return " ".join([line, *(f"[{mark}]" for mark in verdicts.marks(case))])
+def verdict_line(case: CaseResult, kind: str = "eval") -> str:
+    name, cost = one_line(case.name, None), cost_phrase(case.cost)
+    if kind == "baseline":
+        errors = f", {counted(case.errors, 'error')}" if case.errors else ""
+        return f"[baseline] {name}: passed {case.passes}/{len(case.trials)}{errors} ({cost})"
+    if kind == "audit":
+        return f"[audit] {trial_outcome(case).upper()} {name} ({cost})"
+    return " ".join([f"[eval] {case.verdict.upper()} {name} ({cost})", *(f"[{mark}]" for mark in verdicts.marks(case))])
 
 
-def passing_lines(case: CaseResult, *, every_call: bool) -> list[str]:
+def passing_lines(case: CaseResult, *, every_call: bool, kind: str = "eval") -> list[str]:
     calls = [trace_line(call) for trial in case.trials for call in trial.trace] if every_call else []
-    return [*calls, *brief_lines(case), *_diagnosis(case)]
+    return [*calls, *brief_lines(case, kind), *_diagnosis(case)]
 
 
-def brief_lines(case: CaseResult) -> list[str]:
+def brief_lines(case: CaseResult, kind: str = "eval") -> list[str]:
     """The verdict and its first reason. Reads no trace."""
     complaint = verdicts.first_complaint(case)
     reason = [f"{_INDENT}- {one_line(complaint)}"] if complaint else []
-    return [verdict_line(case), *_statistics(case), *reason, *_explanation(case)]
+    return [verdict_line(case, kind), *_statistics(case, kind), *reason, *_explanation(case, kind)]
+
+
+def same_error_line(others: Sequence[CaseResult]) -> str:
+    names = listed([one_line(repr(case.name), 60) for case in others], _MOST_NAMED)
+    return f"{counted(len(others), 'more case')} had the same error: {names}"
 
 
 def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
     """The verdict, then all that led to it. `run_id` is empty for a run whose text is not stored."""
     transcript = Transcript(whole_text=detail.whole, every_call=detail.every_call)
-    lines = [verdict_line(case), *_statistics(case)]
+    lines = [verdict_line(case, detail.kind), *_statistics(case, detail.kind)]
     if len(case.trials) == 1:
         lines += transcript.lines(case.trials[0], _INDENT)
     elif detail.whole:
         for trial in case.trials:
             lines += [_trial_heading(trial), *transcript.lines(trial, _INDENT * 2)]
     else:
-        lines += _example_trials(case, transcript, every_call=detail.every_call)
-    lines += [*_explanation(case), *_diagnosis(case)]
+        lines += _example_trials(case, transcript, every_trial=detail.every_trial)
+    lines += [*_explanation(case, detail.kind), *_diagnosis(case)]
     if transcript.clipped:
         lines.append(f"{_INDENT}`{show_command(run_id, case.name) if run_id else '--html FILE'}` has it all")
     return lines
@@ -60,14 +79,14 @@ def show_command(run_id: str, case_name: str) -> str:
     return f"taximeter show {run_id} {'-- ' if case_name.startswith('-') else ''}{name}"
 
 
-def _example_trials(case: CaseResult, transcript: Transcript, *, every_call: bool) -> list[str]:
+def _example_trials(case: CaseResult, transcript: Transcript, *, every_trial: bool) -> list[str]:
     found = verdicts.examples(case)
     shown, left_out = found[:_MOST_EXAMPLES], found[_MOST_EXAMPLES:]
     lines = []
     for example in shown:
         alike = f", and {example.alike} more like it" if example.alike else ""
         lines += [_trial_heading(example.trial) + alike, *transcript.lines(example.trial, _INDENT * 2)]
-    if every_call:
+    if every_trial:
         numbers = {example.trial.number for example in shown}
         for trial in (trial for trial in case.trials if trial.number not in numbers):
             lines += [_trial_heading(trial), *(_INDENT * 2 + trace_line(call) for call in trial.trace)]
@@ -78,15 +97,17 @@ def _example_trials(case: CaseResult, transcript: Transcript, *, every_call: boo
 
 
 def _trial_heading(trial: Trial) -> str:
-    return f"{_INDENT}trial {trial.number}: {trial.verdict.upper()} ({trial.cost})"
+    return f"{_INDENT}trial {trial.number}: {trial.verdict.upper()} ({cost_phrase(trial.cost)})"
 
 
-def _statistics(case: CaseResult) -> list[str]:
+def _statistics(case: CaseResult, kind: str) -> list[str]:
+    if kind in _UNGATED:
+        return []
     return [f"{_INDENT}{verdicts.tally(case)}; {verdicts.pass_rate(case)}"] if len(case.trials) > 1 else []
 
 
-def _explanation(case: CaseResult) -> list[str]:
-    return labelled("gate:", case.explanation, _INDENT) if verdicts.explains_more(case) else []
+def _explanation(case: CaseResult, kind: str) -> list[str]:
+    return labelled("gate:", case.explanation, _INDENT) if kind not in _UNGATED and verdicts.explains_more(case) else []
 
 
 def _diagnosis(case: CaseResult) -> list[str]:

@@ -8,6 +8,8 @@ from taximeter.records import Before, format_dollars
 from taximeter.report.text import labelled, one_line
 from taximeter.wording import counted
 
+_WORST_FIRST = ("worse", "dearer", "unknown", "better", "new", "removed", "same")
+
 
 @dataclass(frozen=True, slots=True)
 class CaseChange:
@@ -28,9 +30,12 @@ def comparison_lines(before: str, now: str, changes: Sequence[CaseChange]) -> li
         if count > 1:
             lines += labelled(f"in {count} cases:", entry)
     lines.append("")
-    for change in changes:
+    for change in sorted(changes, key=lambda change: _WORST_FIRST.index(_direction(change))):
+        reasons = [*(entry for entry in change.setup_changes if uses[entry] == 1), *change.diagnosis]
+        if _direction(change) == "same" and not reasons and not change.remarks:
+            continue
         lines.append(f"{_direction(change):<8}{one_line(change.name, None)}: {_figures(change)}")
-        for entry in (*(entry for entry in change.setup_changes if uses[entry] == 1), *change.diagnosis):
+        for entry in reasons:
             lines += labelled("why:", entry, "  ")
     directions = Counter(map(_direction, changes))
     tally = ", ".join(f"{count} {direction}" for direction, count in directions.most_common())

@@ -37,7 +37,7 @@ class CostSheet:
                 self._cut += 1
                 self._client_is_shared |= bool(_WRONG_LOOP.search(call.error or ""))
             elif call.cost is None and call.input_tokens is None and call.output_tokens is None:
-                self._uncounted[call.model or call.api] += 1
+                self._uncounted[call.model] += 1
             elif call.cost is None:
                 self._unpriced[call.model] += 1
 
@@ -86,7 +86,8 @@ class CostSheet:
             for model, count in self._unpriced.items()
         ]
         notes += [
-            f"no token counts came from {_name(model)}, so the cost of {counted(count, 'call')} is unknown"
+            f"no token counts came from {_name(model) if model else 'an unnamed model'}, "
+            f"so the cost of {counted(count, 'call')} is unknown"
             for model, count in self._uncounted.items()
         ]
         if self._cut:

@@ -35,6 +35,7 @@ _Members = Iterator[tuple[str, Any]]
 def _session(run: Run) -> _Members:
     sheet = CostSheet()
     yield from {"format": FORMAT, **cost_keys(run.cost), **identity_keys(run)}.items()
+    yield "stop", run.stop and asdict(run.stop)
     yield "trace", _calls(run.calls(), sheet)
     yield from _bill(sheet)
 

@@ -23,6 +23,16 @@ def session_total(trace: Iterable[Call]) -> str:
     return with_facts(line, cost_facts(cost))
 
 
+def amount(cost: Cost) -> str:
+    """For a part of a bill, where a lower bound of nothing says nothing. A total always reads "at least"."""
+    return str(cost) if cost.complete or cost.dollars else "unknown"
+
+
+def cost_phrase(cost: Cost) -> str:
+    """The amount, where no word beside it says that it is a cost."""
+    return amount(cost).replace("unknown", "cost unknown")
+
+
 def cost_facts(cost: Cost, not_spent: str = "replayed") -> list[str]:
     """What a total alone does not say."""
     facts = []

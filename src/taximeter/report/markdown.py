@@ -6,16 +6,18 @@ Text that is not ours goes in a code span or a fence, where GitHub makes no HTML
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 from taximeter.errors import UsageError
-from taximeter.records import CaseResult, Run, format_dollars
+from taximeter.records import CaseResult, Cost, Run, format_dollars
 from taximeter.report import verdicts
-from taximeter.report.case_lines import Detail, detailed_lines
+from taximeter.report.case_lines import Detail, detailed_lines, same_error_line
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.files import open_report
-from taximeter.report.lines import cost_facts, with_facts
+from taximeter.report.lines import amount, cost_facts, with_facts
+from taximeter.report.repeats import SeenDiagnoses, alike_errors
 from taximeter.report.text import clip, labelled, one_line
 from taximeter.wording import counted
 
@@ -59,9 +61,10 @@ def _summary(run: Run) -> str:
 def _blocks(run: Run) -> Iterator[str]:
     sheet, cost = CostSheet(run.calls()), run.cost
     headline = "STOPPED" if run.stop and run.verdict != "fail" else _HEADLINES[run.verdict]
+    headline = "BASELINE" if run.kind == "baseline" and run.verdict == "pass" else headline
     yield with_facts(f"## taximeter {headline}: {verdicts.passed_count(run)}", verdicts.outcome_facts(run))
     where = f"{_code(run.suite)}, run" if run.suite else "Run"
-    yield with_facts(f"{where} {_code(run.id)}: total cost **{cost}**", cost_facts(cost))
+    yield with_facts(f"{where} {_code(run.id)}: total cost **{amount(cost)}**", cost_facts(cost))
     if run.stop:
         yield f"**Stopped early:** {_code(run.stop.message, 500)}"
     if change := _suite_cost_change(run.cases):
@@ -73,11 +76,13 @@ def _blocks(run: Run) -> Iterator[str]:
     columns = _CASE_COLUMNS if any(case.before for case in cases) else _CASE_COLUMNS[:-2]
     yield from _table(columns, [_case_row(case)[: len(columns)] for case in cases[:_MOST_ROWS]], len(cases), "case")
     if rows := sheet.rows():
-        shown = [[_code(name), f"{calls:,}", amount] for name, calls, amount in rows[-_MOST_ROWS:]]
+        shown = [[_code(name), f"{calls:,}", dollars] for name, calls, dollars in rows[-_MOST_ROWS:]]
         yield _folded("The bill", "\n\n".join(_table(["", "Calls", "Cost"], shown, len(rows), "line")))
-    for case in cases:
-        if _status(case) in ("REGRESSION", "FAIL", "ERROR"):
-            yield _problem(case, run)
+    diagnoses = SeenDiagnoses()
+    for first, *others in alike_errors(case for case in cases if _status(case) in ("REGRESSION", "FAIL", "ERROR")):
+        yield _problem(diagnoses.shorten(first), run)
+        if others:
+            yield _code(same_error_line(others), 500)
 
 
 def _status(case: CaseResult) -> str:
@@ -104,7 +109,7 @@ def _case_row(case: CaseResult) -> list[str]:
         _code(case.name, 100),
         ", ".join(result),
         passed,
-        format_dollars(now) if case.cost.complete else f"at least {format_dollars(now)}",
+        amount(Cost(now, unknown=case.cost.unknown)),
         f"{case.before.passed}/{case.before.trials}" if case.before else "-",
         "-" if before is None else _change(before, now),
     ]
@@ -114,7 +119,7 @@ def _problem(case: CaseResult, run: Run) -> str:
     reasons = labelled("gate:", case.explanation) if verdicts.explains_more(case) else []
     reasons += labelled("-", one_line(complaint, 500)) if (complaint := verdicts.first_complaint(case)) else []
     reasons += [line for entry in case.diagnosis for line in labelled("why:", entry)]
-    details = detailed_lines(case, run.id, Detail())
+    details = detailed_lines(replace(case, diagnosis=()), run.id, Detail(kind=run.kind))
     blocks = [f"### {_status(case)} {_code(case.name, 100)}", *([_fence(reasons)] if reasons else [])]
     return "\n\n".join([*blocks, _folded("What happened", _fence(details))])
 

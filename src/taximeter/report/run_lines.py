@@ -2,35 +2,33 @@
 
 from taximeter.records import Run
 from taximeter.report import verdicts
+from taximeter.report.audit_notes import other_notes
 from taximeter.report.cost_sheet import CostSheet
-from taximeter.report.lines import cost_facts, trace_line, with_facts
+from taximeter.report.lines import cost_facts, cost_phrase, trace_line, with_facts
 from taximeter.report.text import labelled
 from taximeter.wording import counted
 
 _MOST_OTHER_CALLS = 10
 
 
-def closing_lines(run: Run, sheet: CostSheet, *, verbose: bool) -> list[str]:
-    cost, notes = run.cost, note_lines(run, "[audit]" if run.kind == "audit" else "[eval]")
-    if run.kind == "audit":  # a sabotaged trial that passes is the bad news, so a count of passes would mislead
-        total = f"[audit] {counted(len(run.trials), 'trial')} -- total cost {cost}"
-        return [*notes, *cost_lines(sheet, verbose=verbose), *stop_lines(run, "[audit]"), total]
-    total = f"[eval] {verdicts.passed_count(run)} -- total cost {cost}"
+def closing_lines(run: Run, sheet: CostSheet, *, verbose: bool, stored: bool) -> list[str]:
+    cost, tag = run.cost, f"[{run.kind}]" if run.kind in ("audit", "baseline") else "[eval]"
     return [
-        *notes,
+        *note_lines(run, tag),
         *other_call_lines(run, verbose=verbose),
-        *(f"[eval] {figures}" for figures in verdicts.reliability(run)),
+        *(f"{tag} {sentence}" for sentence in (*verdicts.reliability(run), *verdicts.no_regression(run))),
         *cost_lines(sheet, verbose=verbose),
-        *stop_lines(run, "[eval]"),
+        *stop_lines(run, tag, resumable=stored),
         with_facts(
-            total,
+            f"{tag} {verdicts.passed_count(run)} -- total cost {cost}",
             [*verdicts.outcome_facts(run), *cost_facts(cost, "paid earlier" if run.kind == "grade" else "replayed")],
         ),
     ]
 
 
 def note_lines(run: Run, tag: str) -> list[str]:
-    return [line for note in run.notes for line in labelled(f"{tag} note:", note)]
+    notes = other_notes(run) if run.kind == "audit" else run.notes
+    return [line for note in notes for line in labelled(f"{tag} note:", note)]
 
 
 def cost_lines(sheet: CostSheet, *, verbose: bool) -> list[str]:
@@ -46,13 +44,14 @@ def other_call_lines(run: Run, *, verbose: bool) -> list[str]:
     kinds = [(unowned, "with no owner"), (len(calls) - unowned, "from abandoned trials")]
     what = " and ".join(f"{counted(count, 'call')} {kind}" for count, kind in kinds if count)
     shown = calls if verbose else calls[:_MOST_OTHER_CALLS]
-    lines = [f"[cost] the total includes {what} ({run.other_calls.cost})", *(f"  {trace_line(c)}" for c in shown)]
+    lines = [f"[cost] the total includes {what} ({cost_phrase(run.other_calls.cost)})"]
+    lines += [f"  {trace_line(call)}" for call in shown]
     if len(shown) < len(calls):
         lines.append(f"  ... {counted(len(calls) - len(shown), 'more call')} (-v shows them)")
     return lines
 
 
-def stop_lines(run: Run, tag: str) -> list[str]:
+def stop_lines(run: Run, tag: str, *, resumable: bool = False) -> list[str]:
     if run.stop is None:
         return []
     lines = labelled(f"{tag} stopped:", run.stop.message)
@@ -63,7 +62,7 @@ def stop_lines(run: Run, tag: str) -> list[str]:
         counts = [(len(stopped), "did not finish")]
     if stopped and not verdicts.is_session(run):
         lines.append("  " + ", ".join(f"{counted(count, 'case')} {words}" for count, words in counts if count))
-    if run.kind == "eval" and run.cost.calls and "--resume" not in run.stop.message:
+    if resumable and run.kind == "eval" and run.cost.calls and "--resume" not in run.stop.message:
         first = {"interrupted": "", "budget": " and a higher --budget"}.get(run.stop.cause, ", once that is fixed")
         lines.append(f"  to carry on from here, run it again with --resume{first}")
     return lines

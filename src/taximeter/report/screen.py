@@ -25,6 +25,7 @@ _STYLES = (
     (re.compile(r"\[eval\] (FAIL) "), "bold red"),
     (re.compile(r"\[eval\] (ERROR|stopped:) "), "bold yellow"),
     (re.compile(r"\[eval\] (\d+/\d+ passed)"), "bold"),
+    (re.compile(r"\[audit\] (UNNOTICED) "), "bold red"),
     (re.compile(r" +(- .*)"), "red"),
 )
 
@@ -54,12 +55,17 @@ class Screen:
                 shown.append(encodable(line, self._encoding))
             self._after_gap = not line
         if self._is_terminal:
-            width = self._width()
+            width = terminal_width(self._stream)
             shown = [part for line in shown for part in _wrapped(line, width)]
         if shown and self._console:
             _print_styled(self._console, shown)
         elif shown:
             self._print_plain(shown)
+
+    def write_whole(self, line: str) -> None:
+        """Never wrapped, for a line that is to be pasted."""
+        self._print_plain([encodable(line, self._encoding)])
+        self._after_gap = False
 
     def show_status(self, status: Callable[[], str]) -> None:
         """Keep a line up to date below the output, on a terminal only."""
@@ -83,11 +89,6 @@ class Screen:
             self._live.stop()
             self._live = None
 
-    def _width(self) -> int:
-        with suppress(OSError, ValueError):
-            return max(os.get_terminal_size(self._stream.fileno()).columns or 80, 40)
-        return 80
-
     def _print_plain(self, lines: list[str]) -> None:
         try:
             self._stream.write("\n".join(lines) + "\n")
@@ -96,6 +97,12 @@ class Screen:
             # The reader left, as `head` does. The run still finishes, is stored and sets the exit code.
             with Path(os.devnull).open("w") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+def terminal_width(stream: TextIO) -> int:
+    with suppress(OSError, ValueError):
+        return max(os.get_terminal_size(stream.fileno()).columns or 80, 40)
+    return 80
 
 
 def _wrapped(line: str, width: int) -> list[str]:

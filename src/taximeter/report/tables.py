@@ -9,43 +9,72 @@ from unicodedata import combining, east_asian_width
 
 from taximeter.records import Cost, RunSummary, decimal_text
 from taximeter.report.json_report import cost_keys, write_document
+from taximeter.report.lines import amount
 from taximeter.report.text import encodable, one_line
 from taximeter.wording import counted
 
 _MICRO_DOLLARS = 6
 _WIDEST_NAME = 80
+_NARROWEST_SUITE = len("suite.yaml")
 
 
-def runs_table(runs: Sequence[RunSummary], running: Collection[str]) -> list[str]:
-    rows = [("run", "started", "kind", "result", "cases", "cost", "spent", "suite")]
-    for run in runs:
-        is_session = run.kind in ("chat", "trace")
-        result = (run.verdict or "").upper() or ("running" if run.id in running else "killed")
-        rows.append(
-            (
-                run.id,
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)),
-                run.kind,
-                "done" if is_session and run.verdict == "pass" else result,
-                "-" if is_session or run.kind == "audit" else f"{run.cases_passed}/{run.cases}",
-                str(run.cost),
-                str(Cost(run.cost.spent, unknown=run.cost.unknown)),
-                run.suite,
-            )
-        )
+def runs_table(runs: Sequence[RunSummary], running: Collection[str], width: int | None = None) -> list[str]:
+    """To fit in `width`, it gives up the year, then the start of a long suite's name, the date and `spent`."""
+    columns = {
+        "run": [run.id for run in runs],
+        "started": [time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)) for run in runs],
+        "kind": [str(run.kind) for run in runs],
+        "result": [_result(run, running) for run in runs],
+        "cases": [_cases(run) for run in runs],
+        "cost": [amount(run.cost) for run in runs],
+        "spent": [amount(Cost(run.cost.spent, unknown=run.cost.unknown)) for run in runs],
+        "suite": [one_line(run.suite, _WIDEST_NAME) for run in runs],
+    }
     if all(run.cost.spent == run.cost.dollars for run in runs):
-        return _aligned([row[:6] + row[7:] for row in rows], numeric={4, 5})
-    return _aligned(rows, numeric={4, 5, 6})
+        del columns["spent"]
+
+    def lines() -> list[str]:
+        numeric = [index for index, name in enumerate(columns) if name in ("cases", "cost", "spent")]
+        return _aligned([list(columns), *zip(*columns.values(), strict=True)], numeric)
+
+    if width and max(map(_width, lines())) > width:
+        columns["started"] = [started.partition("-")[2] for started in columns["started"]]
+        for name in ("started", "spent"):
+            if width - lines()[0].index("suite") < min(_NARROWEST_SUITE, max(map(_width, columns["suite"]))):
+                columns.pop(name, None)
+        room = max(width - lines()[0].index("suite"), _NARROWEST_SUITE)
+        columns["suite"] = [_ending(suite, room) for suite in columns["suite"]]
+    return lines()
+
+
+def _result(run: RunSummary, running: Collection[str]) -> str:
+    if run.verdict is None:
+        return "running" if run.id in running else "killed"
+    return "done" if run.verdict == "pass" and run.kind in ("chat", "trace", "baseline") else run.verdict.upper()
+
+
+def _cases(run: RunSummary) -> str:
+    if run.kind in ("chat", "trace", "audit"):
+        return "-"
+    return str(run.cases) if run.kind == "baseline" else f"{run.cases_passed}/{run.cases}"
+
+
+def _ending(text: str, room: int) -> str:
+    if _width(text) <= room:
+        return text
+    while _width(text) > room - len("..."):
+        text = text[1:]
+    return f"...{text}"
 
 
 def cost_table(grouping: str, costs: Mapping[str | None, Cost]) -> list[str]:
     """No amount is rounded, so the lines add up to the total."""
     total = sum(costs.values(), Cost())
-    amounts = [amount for cost in costs.values() for amount in (cost.dollars, cost.spent)]
-    places = max([_MICRO_DOLLARS, *(len(decimal_text(amount).partition(".")[2]) for amount in amounts)])
+    amounts = [each for cost in costs.values() for each in (cost.dollars, cost.spent)]
+    places = max([_MICRO_DOLLARS, *(len(decimal_text(each).partition(".")[2]) for each in amounts)])
 
-    def dollars(amount: Decimal, *, complete: bool = True) -> str:
-        return f"{'' if complete else 'at least '}${amount:.{places}f}"
+    def dollars(figure: Decimal, *, complete: bool = True) -> str:
+        return f"{'' if complete else 'at least '}${figure:.{places}f}"
 
     def row(name: str, cost: Cost) -> tuple[str, ...]:
         cells = (name, f"{cost.calls:,}", dollars(cost.dollars, complete=cost.complete))

@@ -6,15 +6,19 @@ from typing import TextIO
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
 from taximeter.report import run_lines, verdicts
-from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines
+from taximeter.report.audit_notes import noted_findings
+from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines, same_error_line
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total
 from taximeter.report.progress import Progress
+from taximeter.report.repeats import SeenDiagnoses, alike_errors
 from taximeter.report.screen import Screen
 from taximeter.report.text import one_line
 from taximeter.report.transcript import Transcript
+from taximeter.wording import counted
 
 _SMALL_RUN_TRIALS = 10
+_SMALL_BASELINE_CASES = 10
 _MOST_PASS_RATES = 100
 _MOST_DETAILED_CASES = 20
 _MOST_TRIALS_TO_BILL = 500
@@ -32,6 +36,7 @@ class TerminalSink(Sink):
 
     def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
         self._printer.run_id, self._printer.cases = run.id if self._stored else "", len(fingerprints)
+        self._printer.kind = run.kind
         self._screen.show_status(self._progress.status)
 
     def trials_planned(self, count: int) -> None:
@@ -63,10 +68,13 @@ def print_run(run: Run, *, verbose: bool = False, case: str | None = None, strea
     if verdicts.is_session(run):
         screen.write(_session_lines(run, verbose=verbose, whole=verbose or case is not None))
     elif case is not None:
-        screen.write(detailed_lines(_find_case(run, case), run.id, Detail(whole=True)))
+        screen.write(detailed_lines(_find_case(run, case), run.id, Detail(whole=True, kind=run.kind)))
+    elif run.kind == "audit":
+        _print_audit(screen, run, verbose=verbose)
     else:
         printer = _Printer(screen, verbose=verbose)
         printer.run_id, printer.cases, printer.trials = run.id, len(run.cases), len(run.trials)
+        printer.kind = run.kind
         for result in run.cases:
             printer.print_case(result)
         worth_reading = verbose or printer.trials <= _MOST_TRIALS_TO_BILL
@@ -74,16 +82,19 @@ def print_run(run: Run, *, verbose: bool = False, case: str | None = None, strea
 
 
 class _Printer:
-    """Decides how much to say about each case, from the size of the run."""
+    """Decides how much to say about each case, from the kind and size of the run."""
 
     def __init__(self, screen: Screen, *, verbose: bool) -> None:
         self.run_id = ""
+        """Empty for a run whose text is not stored."""
+        self.kind = "eval"
         self.cases = 0
         self.trials = 0
         self._screen = screen
         self._verbose = verbose
         self._detailed = 0
         self._errors: list[CaseResult] = []
+        self._diagnoses = SeenDiagnoses()
 
     def print_case(self, case: CaseResult) -> None:
         if case.verdict == "error":
@@ -91,32 +102,53 @@ class _Printer:
             self._errors.append(case)
         elif case.verdict == "fail":
             self._print_problem(case)
-        elif self._every_call(case) or self._is_notable(case):
-            self._screen.write(passing_lines(case, every_call=self._every_call(case)))
+        else:
+            uses_a_baseline = self.kind == "baseline" or case.before is not None
+            every_call = self._verbose if uses_a_baseline else self._every_call(case)
+            if every_call or self._is_notable(case):
+                self._screen.write(passing_lines(self._diagnoses.shorten(case), every_call=every_call, kind=self.kind))
 
     def print_end(self, run: Run, sheet: CostSheet) -> None:
-        for case in self._errors:
-            if not verdicts.was_stopped(case, run):
-                self._print_problem(case)
+        errors = [case for case in self._errors if not verdicts.was_stopped(case, run)]
+        for first, *others in [[case] for case in errors] if self._verbose else alike_errors(errors):
+            self._print_problem(first)
+            if others:
+                self._screen.write([f"  {same_error_line(others)}", ""])
         if self._detailed > _MOST_DETAILED_CASES and self.run_id and not self._verbose:
             self._screen.write(["", f"  `taximeter show {run.id} CASE` shows any of these in full", ""])
-        self._screen.write(run_lines.closing_lines(run, sheet, verbose=self._verbose))
+        self._screen.write(run_lines.closing_lines(run, sheet, verbose=self._verbose, stored=bool(self.run_id)))
 
     def _print_problem(self, case: CaseResult) -> None:
-        every_call = self._every_call(case)
+        detail = Detail(every_call=self._every_call(case), every_trial=self._verbose, kind=self.kind)
         expected = case.known_failing and case.verdict == "fail"
         self._detailed += not expected
-        if every_call or (not expected and self._detailed <= _MOST_DETAILED_CASES):
-            self._screen.write(["", *detailed_lines(case, self.run_id, Detail(every_call=every_call)), ""])
+        if detail.every_call or (not expected and self._detailed <= _MOST_DETAILED_CASES):
+            self._screen.write(["", *detailed_lines(self._diagnoses.shorten(case), self.run_id, detail), ""])
         else:
-            self._screen.write(brief_lines(case))
+            self._screen.write(brief_lines(case, self.kind))
 
     def _every_call(self, case: CaseResult) -> bool:
         return self._verbose or max(self.trials, self.cases * len(case.trials)) <= _SMALL_RUN_TRIALS
 
     def _is_notable(self, case: CaseResult) -> bool:
-        has_a_rate = len(case.trials) > 1 and self.cases <= _MOST_PASS_RATES
+        if self.kind == "baseline":
+            return self.cases <= _SMALL_BASELINE_CASES or case.passes < len(case.trials)
+        has_a_rate = len(case.trials) > 1 and self.cases <= _MOST_PASS_RATES and case.before is None
         return has_a_rate or case.known_failing or case.passes < len(case.trials) or verdicts.explains_more(case)
+
+
+def _print_audit(screen: Screen, run: Run, *, verbose: bool) -> None:
+    for finding in noted_findings(run):
+        screen.write([f"[audit] {finding.outcome.upper()} {one_line(finding.sabotage)}"])
+        screen.write(f"  {one_line(sentence, None)}" for sentence in finding.advice[:1])
+        for check in finding.advice[1:]:
+            screen.write_whole(f"    {one_line(check, None)}")
+    if verbose:
+        for case in run.cases:
+            screen.write(["", *detailed_lines(case, run.id, Detail(every_call=True, kind=run.kind)), ""])
+    elif run.cases:
+        screen.write(["", f"  `taximeter show {run.id} -v` shows its {counted(len(run.cases), 'trial')}", ""])
+    screen.write(run_lines.closing_lines(run, CostSheet(run.calls()), verbose=verbose, stored=True))
 
 
 def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from taximeter.records import CaseResult, Run, Trial
+from taximeter.report.audit_notes import noted_findings, noticed_count
 from taximeter.wording import counted
 
 
@@ -74,11 +75,20 @@ def was_stopped(case: CaseResult, run: Run) -> bool:
 
 
 def passed_count(run: Run) -> str:
+    """A baseline's case "passes" by being measured, and an audit's by missing a sabotage, so they count otherwise."""
+    if run.kind == "audit":
+        return noticed_count(run)
+    if run.kind == "baseline":
+        recorded = f"{counted(len(run.cases), 'case')} recorded" if run.verdict == "pass" else "not recorded"
+        return f"{recorded}, {sum(case.passes for case in run.cases)}/{len(run.trials)} trials passed"
     return f"{sum(case.verdict == 'pass' for case in run.cases)}/{len(run.cases)} passed"
 
 
 def outcome_facts(run: Run) -> list[str]:
     """What became of the cases that did not pass, and a verdict that the cases alone would not suggest."""
+    if run.kind == "audit":
+        outcomes = [finding.outcome for finding in noted_findings(run)]
+        return [f"{outcomes.count(each)} {each}" for each in ("unnoticed", "undecided") if each in outcomes]
     failed = [case for case in run.cases if case.verdict == "fail"]
     known = sum(case.known_failing for case in failed)
     stopped = sum(was_stopped(case, run) for case in run.cases)
@@ -97,6 +107,14 @@ def outcome_facts(run: Run) -> list[str]:
     elif run.verdict == "error" and not errors and not stopped:
         facts.append("no verdict")
     return [fact for fact in facts if fact]
+
+
+def no_regression(run: Run) -> list[str]:
+    """All that a green run says of its baseline. It is not a proof that nothing got worse."""
+    compared = sum(case.before is not None for case in run.cases)
+    if not compared or run.verdict != "pass":
+        return []
+    return [f"no regression was shown in {counted(compared, 'case')} compared with the baseline"]
 
 
 def reliability(run: Run) -> list[str]:

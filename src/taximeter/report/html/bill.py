@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from taximeter.records import Call, Cost, decimal_text, format_dollars
 from taximeter.report.html.pools import Packed, sparse
+from taximeter.report.lines import amount
 
 _FEWEST_PLACES, _MOST_PLACES = 6, 12
 
@@ -24,10 +25,10 @@ class _Line:
 
     def pack(self, places: int) -> Packed:
         cost = self.cost
-        amount = f"${cost.dollars:.{places}f}"
+        written = f"${cost.dollars:.{places}f}"
         if not cost.complete:
-            amount = f"at least {amount}" if cost.dollars else "unknown"
-        return {"calls": cost.calls, "amount": amount, "dollars": float(cost.dollars), **self.tokens}
+            written = f"at least {written}" if cost.dollars else "unknown"
+        return {"calls": cost.calls, "amount": written, "dollars": float(cost.dollars), **self.tokens}
 
 
 class Bill:
@@ -56,7 +57,7 @@ class Bill:
         needed = (_places(line.cost.dollars) for line in (*self._agents.values(), *self._models.values()))
         places = min(max(needed, default=_FEWEST_PLACES), _MOST_PLACES)
         return {
-            "cost": str(total),
+            "cost": amount(total),
             "spent": format_dollars(total.spent),
             "replayed": format_dollars(total.dollars - total.spent),
             "replayedCalls": self._replayed,
@@ -71,5 +72,5 @@ class Bill:
         }
 
 
-def _places(amount: Decimal) -> int:
-    return max(len(decimal_text(amount).partition(".")[2]), _FEWEST_PLACES)
+def _places(dollars: Decimal) -> int:
+    return max(len(decimal_text(dollars).partition(".")[2]), _FEWEST_PLACES)

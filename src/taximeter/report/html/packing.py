@@ -1,25 +1,28 @@
 """Turns a run into the data that the page's scripts read. The layout is private to the page."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from taximeter.records import Call, CaseResult, Run, RunSummary, Trace, Trial, format_dollars
 from taximeter.redaction import redact, redact_deep
+from taximeter.report.audit_notes import noted_findings, other_notes, trial_outcome
 from taximeter.report.html.bill import Bill
 from taximeter.report.html.calls import pack_calls
 from taximeter.report.html.pools import Packed, Pools, sparse
+from taximeter.report.lines import cost_phrase
 
 
 def pack_run(run: Run, history: Sequence[RunSummary] = ()) -> Packed:
     pools, bill = Pools(), Bill()
     cases = [
-        redact_deep(_case(case)) | {"trials": [_trial(trial, pools, bill) for trial in case.trials]}
+        redact_deep(_case(case, run)) | {"trials": [_trial(trial, pools, bill) for trial in case.trials]}
         for case in run.cases
     ]
     other_calls = _billed(run.other_calls, bill)
     return {
         "run": redact_deep(_heading(run)),
         "cases": cases,
-        "otherCalls": {"calls": pack_calls(other_calls, pools), "cost": str(run.other_calls.cost)},
+        "otherCalls": {"calls": pack_calls(other_calls, pools), "cost": cost_phrase(run.other_calls.cost)},
         "bill": redact_deep(bill.pack()),
         "history": [_summary(summary) for summary in sorted(history, key=lambda summary: summary.started_at)],
         "texts": pools.texts,
@@ -40,7 +43,8 @@ def _heading(run: Run) -> Packed:
         "kind": run.kind,
         "suite": run.suite,
         "verdict": run.verdict,
-        "notes": list(run.notes),
+        "notes": other_notes(run) if run.kind == "audit" else list(run.notes),
+        "findings": [asdict(finding) for finding in noted_findings(run)] if run.kind == "audit" else [],
         "stop": run.stop and {"cause": run.stop.cause, "message": run.stop.message},
         "startedAt": run.started_at,
         "seconds": run.seconds,
@@ -49,21 +53,29 @@ def _heading(run: Run) -> Packed:
     }
 
 
-def _case(case: CaseResult) -> Packed:
+def _outcome(case: CaseResult, run: Run) -> str:
+    """The word for a case, where its verdict would mislead."""
+    if run.kind == "audit":
+        return trial_outcome(case)
+    return "recorded" if run.kind == "baseline" and case.verdict == "pass" else case.verdict
+
+
+def _case(case: CaseResult, run: Run) -> Packed:
     cost = case.cost
     return {
         "name": case.name,
         "verdict": case.verdict,
+        "outcome": _outcome(case, run),
         "tags": list(case.tags),
         "knownFailing": case.known_failing,
         "flaky": case.flaky,
-        "explanation": case.explanation,
+        "explanation": "" if run.kind == "audit" and _outcome(case, run) != case.verdict else case.explanation,
         "diagnosis": list(case.diagnosis),
         "passes": case.passes,
         "failures": case.failures,
         "errors": case.errors,
         "interval": case.interval,
-        "cost": str(cost),
+        "cost": cost_phrase(cost),
         "dollars": float(cost.dollars),
         "before": _before(case),
     }
@@ -86,7 +98,7 @@ def _trial(trial: Trial, pools: Pools, bill: Bill) -> Packed:
     return {
         "number": trial.number,
         "verdict": trial.verdict,
-        "cost": str(trial.cost),
+        "cost": cost_phrase(trial.cost),
         "seconds": round(trial.seconds, 4),
         "turns": [
             {"prompt": pools.text(turn.prompt), "reply": None if turn.reply is None else pools.text(turn.reply)}
@@ -104,10 +116,11 @@ def _trial(trial: Trial, pools: Pools, bill: Bill) -> Packed:
 def _summary(summary: RunSummary) -> Packed:
     return {
         "id": summary.id,
+        "kind": summary.kind,
         "verdict": summary.verdict,
         "startedAt": summary.started_at,
         "passes": summary.passes,
         "failures": summary.failures,
-        "cost": str(summary.cost),
+        "cost": cost_phrase(summary.cost),
         "dollars": float(summary.cost.dollars),
     }

@@ -16,7 +16,7 @@ _STYLES = ("theme", "base", "parts", "overview", "cases", "trial", "conversation
 # Joined into one module, so a file may use what any other declares. `app` starts the page and comes last.
 _SCRIPTS = (
     *("dom", "format", "data", "routes", "plot"),
-    *("bill", "history", "cases", "overview"),
+    *("bill", "history", "cases", "audit", "overview"),
     *("steps", "request", "conversation", "waterfall", "context", "difference", "compare", "trial"),
     *("keys", "app"),
 )

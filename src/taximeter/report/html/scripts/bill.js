@@ -48,10 +48,11 @@ function billRow(name, row, share) {
 
 function billNotes() {
   const { unknownCalls, rejectedCalls, replayedCalls, replayed, spent, models } = DATA.bill;
+  const source = RUN.kind === "grade" ? "made before this grading" : `replayed from a recording (${replayed})`;
   const other = DATA.otherCalls;
   const notes = [
     unknownCalls && `The total is a lower bound: ${count(unknownCalls, "call")} unpriced, cut or lost.`,
-    replayedCalls && `${count(replayedCalls, "call")} replayed from a recording (${replayed}); ${spent} spent.`,
+    replayedCalls && `${count(replayedCalls, "call")} ${source}; ${spent} spent.`,
     models.some((row) => row.pricedAs) && "“Priced as” is what the same tokens cost at that model’s rates.",
     rejectedCalls && `${count(rejectedCalls, "attempt")} rejected by the provider: free, and not counted.`,
     other.calls.length && [
@@ -68,5 +69,5 @@ function costFigure() {
   const { cost, spent, replayedCalls, models } = DATA.bill;
   const pricedAs = [...new Set(models.map((row) => row.pricedAs).filter(Boolean))].join(", ");
   const remark = dotted(replayedCalls && `${spent} spent`, pricedAs && `priced as ${pricedAs}`);
-  return [replayedCalls ? "Cost, with replays" : "Cost", cost, remark && h("small", remark)];
+  return [replayedCalls && RUN.kind !== "grade" ? "Cost, with replays" : "Cost", cost, remark && h("small", remark)];
 }

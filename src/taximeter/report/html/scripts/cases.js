@@ -2,14 +2,21 @@
 
 const CASES_AT_ONCE = 200;
 const MARKS_IN_A_ROW = 30;
-const CASE_FILTERS = {
+const VERDICT_FILTERS = {
   All: () => true,
   Failed: (item) => item.verdict === "fail",
   Errors: (item) => item.verdict === "error" || item.errors > 0,
   Flaky: (item) => item.flaky,
   "Below baseline": (item) => item.change < 0,
-  Passed: (item) => item.verdict === "pass",
+  Passed: (item) => item.outcome === "pass",
 };
+const AUDIT_FILTERS = {
+  All: () => true,
+  Unnoticed: (item) => item.outcome === "unnoticed",
+  Undecided: (item) => item.outcome === "undecided",
+  Noticed: (item) => item.outcome === "noticed",
+};
+const CASE_FILTERS = IS_AUDIT ? AUDIT_FILTERS : VERDICT_FILTERS;
 const caseQuery = { words: [], filter: "All", tag: "" };
 
 function matchingCases() {
@@ -32,7 +39,7 @@ function searchableText(item) {
 }
 
 function casesCard() {
-  const list = h("ol.cases");
+  const list = h(`ol.cases.of-${RUN.kind}`);
   const status = h("span.quiet", { role: "status" });
   const more = h("button.more", { type: "button", onclick: () => showMore() });
   let matching = [];
@@ -77,7 +84,7 @@ function caseRow(item) {
   const complaint = trial?.complaints[0]?.text;
   return h(
     "li.case",
-    verdictPill(item.verdict),
+    outcomePill(item.outcome),
     h(
       "div.what",
       h("a.name", { href: trialLink(item, trial), "data-stop": "" }, item.name),
@@ -86,8 +93,7 @@ function caseRow(item) {
       complaint && h("p.quiet.clipped", oneLine(complaint, 300)),
       item.diagnosis.length && fold("What changed", () => diagnosis(item)),
     ),
-    trialMarks(item, { most: MARKS_IN_A_ROW }),
-    passRate(item),
+    !IS_AUDIT && [trialMarks(item, { most: MARKS_IN_A_ROW }), passRate(item)],
     h("div.cost", item.trials.length && item.cost, costChange(item)),
   );
 }
@@ -103,12 +109,13 @@ function caseTags(item) {
 function trialMarks(item, { most = Infinity, current }) {
   const mark = (trial) => {
     const label = `Trial ${trial.number}: ${trial.verdict}`;
+    const tone = IS_AUDIT ? OUTCOME_TONES[item.outcome] : trial.verdict;
     const link = { href: trialLink(item, trial), title: label, "aria-label": label };
     return h(
-      `a.mark.${trial.verdict}`,
+      `a.mark.${tone}`,
       link,
       trial === current && { "aria-current": "page" },
-      VERDICTS[trial.verdict].sign,
+      VERDICTS[tone]?.sign ?? "–",
     );
   };
   const hidden = item.trials.length - most;

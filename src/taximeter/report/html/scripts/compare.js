@@ -60,7 +60,7 @@ function sideHeading(item, trial, pairWith) {
     h("option", { selected: choice === trial ? "" : null }, `Trial ${choice.number}: ${choice.verdict}`);
   return h(
     "div",
-    verdictPill(trial.verdict),
+    outcomePill(trial.verdict),
     h("select", { "aria-label": "Trial to compare", onchange }, item.trials.map(option)),
     h("span.quiet", dotted(trial.cost, trial.seconds && duration(trial.seconds))),
   );

@@ -3,6 +3,7 @@
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const RUN = DATA.run;
 const IS_SESSION = RUN.kind === "chat" || RUN.kind === "trace";
+const IS_AUDIT = RUN.kind === "audit";
 const POOLED_FIELDS = [
   ...["id", "agent", "model", "provider", "api", "stop", "text", "reasoning", "error"],
   ...["system", "pricedAs", "offered", "settings", "usage", "price", "rates"],
@@ -22,6 +23,8 @@ const CASES = (() => {
     item.flaky &&= !(item.verdict === "fail" && item.change < 0); // the gate found a regression, which is not chance
   }
   const rank = (item) => {
+    if (IS_AUDIT) return Object.keys(OUTCOME_TONES).indexOf(item.outcome);
+    if (item.outcome === "recorded") return 2 + item.rate;
     if (item.verdict === "fail") return item.knownFailing ? 2 : 0;
     return item.verdict === "error" ? 1 : item.failures || item.errors ? 3 : 4;
   };

@@ -5,6 +5,17 @@ const VERDICTS = {
   fail: { word: "Failed", sign: "✕" },
   error: { word: "No verdict", sign: "!" },
 };
+// How each word for a case or a sabotage is coloured, worst first. A recording is neither good nor bad.
+const OUTCOME_TONES = {
+  unnoticed: "fail",
+  fail: "fail",
+  undecided: "error",
+  error: "error",
+  noticed: "pass",
+  pass: "pass",
+  "not applied": "plain",
+  recorded: "plain",
+};
 const WHOLE = new Intl.NumberFormat("en");
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const SIGNIFICANT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
@@ -28,7 +39,8 @@ function percent(share) {
 function priceOf(calls) {
   const amount = sum(calls, (call) => call.dollars);
   const written = amount && amount < 5e-7 ? roughDollars(amount) : `$${amount.toFixed(6)}`;
-  return calls.some((call) => call.unknown) ? `at least ${written}` : written;
+  if (!calls.some((call) => call.unknown)) return written;
+  return amount ? `at least ${written}` : "cost unknown";
 }
 
 function duration(seconds) {
@@ -72,6 +84,7 @@ function indented(text) {
   });
 }
 
-function verdictPill(verdict) {
-  return h(`span.pill.${verdict}`, h("span", { "aria-hidden": "true" }, VERDICTS[verdict].sign), verdict);
+function outcomePill(outcome) {
+  const tone = OUTCOME_TONES[outcome];
+  return h(`span.pill.${tone}`, VERDICTS[tone] && h("span", { "aria-hidden": "true" }, VERDICTS[tone].sign), outcome);
 }

@@ -6,13 +6,13 @@ const STOP_TITLES = {
   provider: "Stopped by the provider",
   usage: "Stopped",
 };
-const AUDIT_NOTE = "This is an audit: a case that fails under a sabotage is a case that noticed it.";
 
 function overview() {
   const history = historyCard();
   return h(
     "div.stack",
     verdictBanner(),
+    findingsCard(),
     runNotices(),
     h(`div.${history ? "pair" : ""}`, billCard(), history),
     casesCard(),
@@ -20,7 +20,20 @@ function overview() {
 }
 
 function verdictBanner() {
-  const withVerdict = (verdict) => CASES.filter((item) => item.verdict === verdict).length;
+  const { title, tally } = ({ audit: auditHeadline, baseline: baselineHeadline }[RUN.kind] ?? evalHeadline)();
+  const tone = RUN.kind === "baseline" && RUN.verdict === "pass" ? "plain" : RUN.verdict;
+  const seal = VERDICTS[tone] && h("span.seal", { "aria-hidden": "true" }, VERDICTS[tone].sign);
+  const trials = IS_AUDIT ? ["Trials", whole(CASES.length)] : trialsFigure();
+  return h(
+    `section.card.banner.${tone}`,
+    h("div.headline", seal, h("div", h("h1", title), h("p", tally))),
+    facts([costFigure(), trials, reliabilityFigure(), RUN.seconds && ["Time", duration(RUN.seconds)]], "figures"),
+  );
+}
+
+const withVerdict = (verdict) => CASES.filter((item) => item.verdict === verdict).length;
+
+function evalHeadline() {
   const known = CASES.filter((item) => item.verdict === "fail" && item.knownFailing).length;
   const tally = dotted(
     `${whole(withVerdict("pass"))} of ${count(CASES.length, "case")} passed`,
@@ -28,15 +41,17 @@ function verdictBanner() {
     known && `${whole(known)} known failing`,
     withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
   );
-  const { word, sign } = VERDICTS[RUN.verdict];
-  return h(
-    `section.card.banner.${RUN.verdict}`,
-    h("div.headline", h("span.seal", { "aria-hidden": "true" }, sign), h("div", h("h1", word), h("p", tally))),
-    facts(
-      [costFigure(), trialsFigure(), reliabilityFigure(), RUN.seconds && ["Time", duration(RUN.seconds)]],
-      "figures",
-    ),
+  return { title: VERDICTS[RUN.verdict].word, tally };
+}
+
+function baselineHeadline() {
+  const failing = CASES.filter((item) => item.failures).length;
+  const tally = dotted(
+    count(CASES.length, "case"),
+    failing && `${whole(failing)} with failed trials`,
+    withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
   );
+  return { title: RUN.verdict === "pass" ? "Baseline recorded" : "Baseline not recorded", tally };
 }
 
 function trialsFigure() {
@@ -56,7 +71,6 @@ function reliabilityFigure() {
 }
 
 function runNotices() {
-  const notes = RUN.kind === "audit" ? [AUDIT_NOTE, ...RUN.notes] : RUN.notes;
   const stop = RUN.stop && h("p.notice.error", h("strong", `${STOP_TITLES[RUN.stop.cause]}: `), RUN.stop.message);
-  return [stop, notes.map((note) => h("p.notice", note))];
+  return [stop, RUN.notes.length && h("p.notice", RUN.notes.join("\n"))];
 }

@@ -70,7 +70,7 @@ function caseHeading(item, trial, versus) {
     "section.card.case-heading",
     h(
       "div.title",
-      verdictPill(item.verdict),
+      outcomePill(item.outcome),
       h("h1", item.name),
       caseTags(item),
       (item.trials.length > 1 || item.before) && passRate(item),
