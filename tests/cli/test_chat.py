@@ -70,9 +70,10 @@ def test_on_a_terminal_the_reply_streams_and_ctrl_c_gives_the_total(provider, tm
             if not mid_answer:
                 hold.set()
                 expect(b"you> ")
-                os.write(ours, b"~")  # readline misses a signal that comes before it waits for a key
-                expect(b"~")
             process.send_signal(signal.SIGINT)
+            if not mid_answer and not select.select([ours], [], [], 1)[0]:
+                # readline misses a signal that comes just before it waits for a key, until another wakes it.
+                process.send_signal(signal.SIGWINCH)
             expect(b"1 call unpriced or cut" if mid_answer else b"session total: 1 model call, $")
             assert process.wait(60) == 130
         finally:

@@ -32,7 +32,7 @@ def shared_client(sdk: ModuleType, class_name: str, **settings: str | None) -> A
 
 @asynccontextmanager
 async def clients_for_volume() -> AsyncIterator[None]:
-    """Inside, clients use the SDKs' aiohttp option. It is slower to load and must be closed, but costs a third less
+    """Inside, clients use the SDKs' aiohttp option. It is slower to load and must be closed, but costs less
     CPU a call, and the default pool's work grows with the square of its connections."""
     pool = _Pool(asyncio.get_running_loop(), for_volume=True)
     token = _volume.set(pool)
