@@ -103,3 +103,19 @@ def test_a_subagent_that_keeps_its_history_goes_under_each_call_in_turn():
         child += user(f"task {call_id}")
         assert wire.call("researcher", child, text=f"answer {call_id}").parent_id == parent.id
         main.append(result(call_id, "ok"))
+
+
+def test_an_agent_that_hands_itself_a_task_is_its_own_subagent():
+    wire = Wire()
+    parent = wire.call("main", user("plan a trip"), ToolCall("delegate", {"task": "find flights"}, "a"))
+    wire.call("main", user("another question"), ToolCall("search", {"q": "flights"}, "b"))
+    child = wire.call("main", user("find flights"), text="ok")
+    assert (child.agent, child.parent_id) == ("delegate", parent.id)
+
+
+def test_a_result_is_paired_however_many_tool_calls_were_left_unanswered_since():
+    wire, first = Wire(), user("first")
+    wire.call("main", first, ToolCall("search", {}, "first"))
+    wire.call("main", user("many"), *(ToolCall("label", {"n": n}, str(n)) for n in range(1500)))
+    wire.call("main", [*first, result("first", "found")], text="ok")
+    assert wire.tree.calls()[0].tool_calls[0].result == "found"

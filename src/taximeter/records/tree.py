@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from taximeter.records.call import COMPACTOR, JUDGE, MAIN, Call
 from taximeter.records.messages import Message, ToolCall
@@ -12,9 +13,11 @@ from taximeter.records.messages import Message, ToolCall
 _OUTPUT_TOOL = re.compile(r"final_(result|answer)|json_tool_call")
 _WORD = re.compile(r"\w{3,}")
 _RECENT_CALLS = 64
+# A program that only reads tool calls, and never answers them, would otherwise get slower with each.
+_MOST_CAUSES = 256
 
 
-@dataclass(slots=True)
+@dataclass
 class _Waiting:
     """A tool call whose result has not been seen."""
 
@@ -27,6 +30,29 @@ class _Waiting:
     @property
     def tool_call(self) -> ToolCall:
         return self.call.tool_calls[self.index]
+
+    @property
+    def may_start_agent(self) -> bool:
+        return not (self.run_by_us or self._is_output)
+
+    @cached_property
+    def values(self) -> list[object]:
+        arguments = self.tool_call.arguments
+        return list(arguments.values()) if isinstance(arguments, dict) else [arguments]
+
+    def share_in(self, task: set[str]) -> float:
+        """How much of its arguments the task repeats."""
+        return len(self._words & task) / len(self._words) if self._words else 0.0
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return _words(map(str, self.values))
+
+    @cached_property
+    def _is_output(self) -> bool:
+        name, choice = self.tool_call.name, self.call.settings.get("tool_choice")
+        forced = isinstance(choice, dict) and json.dumps(name) in json.dumps(choice)
+        return forced or bool(_OUTPUT_TOOL.match(name))
 
 
 class TreeBuilder:
@@ -142,20 +168,13 @@ class TreeBuilder:
 
     def _cause(self, call: Call) -> _Waiting | None:
         """The waiting tool call that most likely started this new history."""
-        candidates = [w for w in self._waiting if w.call.turn == call.turn and _is_run_by_the_caller(w)]
+        candidates = [w for w in self._waiting[-_MOST_CAUSES:] if w.may_start_agent and w.call.turn == call.turn]
+        # The same agent starting over is a new conversation, unless it was handed a new task as its own subagent.
+        candidates = [w for w in candidates if not _same_agent(w.call, call)] or _handing_on(candidates, call)
         if not candidates:
             return None
-        task = set(_WORD.findall(" ".join(m.text for m in call.messages[-3:] if m.role == "user").lower()))
-
-        def likelihood(waiting: _Waiting) -> tuple[bool, float, bool]:
-            return not _same_agent(waiting.call, call), _share_passed_on(waiting.tool_call, task), not waiting.claimed
-
-        best = max(reversed(candidates), key=lambda waiting: (*likelihood(waiting), waiting.call.started_at))
-        # The same agent starting over is a new conversation, unless it was handed a new task as its own subagent.
-        if _same_agent(best.call, call):
-            handed_on = _share_passed_on(best.tool_call, task) == 1 and _is_argument(call.messages, best.tool_call)
-            return best if handed_on and call.messages != best.call.messages else None
-        return best
+        task = _words(m.text for m in call.messages[-3:] if m.role == "user")
+        return max(reversed(candidates), key=lambda w: (w.share_in(task), not w.claimed, w.call.started_at))
 
 
 def with_results(calls: Iterable[Call]) -> list[Call]:
@@ -194,24 +213,18 @@ def _is_answer_of(said: Message, call: Call) -> bool:
     return bool(said.text) and said.text.strip() == call.text.strip()
 
 
-def _is_run_by_the_caller(waiting: _Waiting) -> bool:
-    name, choice = waiting.tool_call.name, waiting.call.settings.get("tool_choice")
-    forced = isinstance(choice, dict) and json.dumps(name) in json.dumps(choice)
-    return not waiting.run_by_us and not forced and not _OUTPUT_TOOL.match(name)
-
-
 def _same_agent(one: Call, other: Call) -> bool:
     return one.system == other.system and one.offered_tools == other.offered_tools
 
 
-def _argument_values(tool_call: ToolCall) -> list[object]:
-    return list(tool_call.arguments.values()) if isinstance(tool_call.arguments, dict) else [tool_call.arguments]
+def _handing_on(candidates: list[_Waiting], call: Call) -> list[_Waiting]:
+    """Those whose arguments are the call's new task, and say nothing else."""
+    if not call.messages:
+        return []
+    task = call.messages[-1].text
+    found = [w for w in candidates if task in w.values and w.call.messages != call.messages]
+    return [w for w in found if w.share_in(_words([task])) == 1]
 
 
-def _share_passed_on(tool_call: ToolCall, task: set[str]) -> float:
-    words = set(_WORD.findall(" ".join(map(str, _argument_values(tool_call))).lower()))
-    return len(words & task) / len(words) if words else 0.0
-
-
-def _is_argument(messages: Sequence[Message], tool_call: ToolCall) -> bool:
-    return bool(messages) and messages[-1].text in _argument_values(tool_call)
+def _words(texts: Iterable[str]) -> set[str]:
+    return set(_WORD.findall(" ".join(texts).lower()))
