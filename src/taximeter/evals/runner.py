@@ -14,6 +14,10 @@ from taximeter.evals.spool import Spool
 from taximeter.metering.policy import Policy
 from taximeter.records import CaseResult, Place, Run, Sink, Stop, Trace, Trial
 
+# Trials that start together get their answers together, and then queue for the CPU at every call.
+_START_AT_ONCE = 16
+_START_GAP_SECONDS = 0.006
+
 
 class Runner:
     def __init__(
@@ -77,8 +81,12 @@ class Runner:
                 sink.trials_planned(count)
             queue = self._missing()
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(count, self._concurrency)):
-                    workers.create_task(self._work(queue, report=report))
+                for started in range(1, min(count, self._concurrency) + 1):
+                    worker = workers.create_task(self._work(queue, report=report))
+                    if started > _START_AT_ONCE:
+                        await asyncio.sleep(_START_GAP_SECONDS)
+                        if worker.done():
+                            break
         return count
 
     def _missing(self) -> Iterator[tuple[Case, int]]:
