@@ -27,6 +27,13 @@ def test_a_dash_is_stdout_and_gets_nothing_but_the_baseline(record):
     assert not Path("-").exists()
 
 
+def test_it_is_written_where_it_was_asked_for_though_the_agent_changes_folder(record, tmp_path):
+    Path("sandbox").mkdir()
+    Path("echoing.py").write_text(f"{SUITE}\nimport os\nos.chdir('sandbox')")
+    assert record("baseline.json").exit_code == 0
+    assert (tmp_path / "baseline.json").exists()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="symbolic links need a privilege")
 def test_a_link_is_written_through(record):
     Path("link.json").symlink_to("real.json")

@@ -51,6 +51,7 @@ def command(
         store=store,
     )
     to_stdout = str(output) in (STDOUT, "/dev/stdout")
+    target = output if to_stdout else output.expanduser().absolute()  # an agent may change the working folder
     with redirect_stdout(sys.stderr) if to_stdout else nullcontext(), Harness(options) as harness:
         plan = harness.plan(load_suites(suites))
         gate = RecordingGate(plan.cases, trials)
@@ -59,7 +60,7 @@ def command(
         if run.exit_code:
             print(f"[baseline] {output} was not written; --resume runs only the trials that are missing")
             raise Exit(run.exit_code)
-    with open_report(output) as file:
+    with open_report(target) as file:
         file.write(baseline_text(Baseline.from_run(run, plan.fingerprints)))
     if not to_stdout:
         print(f"[baseline] wrote {output}; commit it, and gate with --baseline {output}")
