@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from taximeter.batching import batched
 from taximeter.evals.cases import Case
 from taximeter.evals.gate.protocol import Gate
 from taximeter.evals.journal import Journal
@@ -97,11 +99,16 @@ class Runner:
     async def _work(self, queue: Iterator[tuple[Case, int]], *, report: bool) -> None:
         while not self._policy.stop and (job := next(queue, None)):
             trial = await self._run_trial(*job)
-            for sink in (self._journal, *self._sinks):
-                sink.trial_finished(trial)
-            self._keep(self._spool.keep(trial))
+            try:
+                await batched(partial(self._announce, trial))
+            finally:
+                self._keep(self._spool.keep(trial))
             if report:
-                self._report_finished_cases()
+                await batched(self._report_finished_cases)
+
+    def _announce(self, trial: Trial) -> None:
+        for sink in (self._journal, *self._sinks):
+            sink.trial_finished(trial)
 
     async def _run_trial(self, case: Case, number: int) -> Trial:
         journal, place = self._journal, Place(case.name, number)

@@ -12,6 +12,7 @@ from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
+from taximeter.batching import batched
 from taximeter.concurrency import running_loop
 from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange, begin
 from taximeter.metering.forks import watch_forks
@@ -74,7 +75,7 @@ def _patch(httpx: ModuleType) -> None:
         if not (exchange := _begin(httpx, request)):
             return await send_async(client, request)
         try:
-            while delay := exchange.hold():
+            while delay := await batched(exchange.hold):
                 await asyncio.sleep(delay)
             response = _canned(httpx, exchange, request) or await send_async(
                 client, _outgoing(httpx, exchange, request)
@@ -170,7 +171,7 @@ class _WatchedStream:
         except Exception as error:
             _failed(self._exchange, error)
             raise
-        if rest := self._exchange.finish():
+        if rest := await batched(self._exchange.finish):
             yield rest
 
     def close(self) -> None:

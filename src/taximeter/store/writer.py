@@ -4,15 +4,19 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from taximeter.batching import put_off
 from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
 from taximeter.store.database import Database, explain, store_directory
 from taximeter.store.run_writer import RunWriter
 
+_Writes = list[Callable[[RunWriter], None]]
+
 
 class StoreSink(Sink):
-    """Each event is committed before it returns. At the first fault it warns, and stores no more of that run."""
+    """Each event is committed before its caller goes on. At the first fault it warns, and stores no more of the run."""
 
     def __init__(self, directory: Path | None = None, *, keep_text: bool = True, warn: Callable[[str], None]) -> None:
         self._directory = store_directory(directory)
@@ -22,6 +26,7 @@ class StoreSink(Sink):
         self._process = os.getpid()
         self._turn = threading.RLock()
         self._writer: RunWriter | None = None
+        self._pending: _Writes = []
 
     def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
         with self._turn:
@@ -53,11 +58,20 @@ class StoreSink(Sink):
         if os.getpid() != self._process:  # a connection that is used on both sides of a fork corrupts the file
             return
         with self._turn:
+            self._pending.append(write)
+            put_off(partial(self._flush, self._pending))
+
+    def _flush(self, writes: _Writes) -> None:
+        with self._turn:
+            if writes is not self._pending:  # another of their callers came first
+                return
+            self._pending = []
             if (writer := self._writer) is None:
                 return
             try:
                 with writer.database.transaction(write=True):
-                    write(writer)
+                    for write in writes:
+                        write(writer)
             except Exception as error:
                 self._give_up(error)
             except BaseException:  # Ctrl-C: the run has yet to be closed

@@ -1,0 +1,76 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import anthropic
+import pytest
+from support.agents import HAIKU, greetings
+from support.provider import GREETING
+
+from taximeter import evaluate
+from taximeter.batching import batched
+from taximeter.records import Call, Place, Run
+from taximeter.store.database import FILE_NAME, store_directory
+from taximeter.store.writer import StoreSink
+
+
+def committed(condition, *values):
+    """As another process would find them after kill -9."""
+    with closing(sqlite3.connect(store_directory() / FILE_NAME)) as database:
+        return database.execute(f"SELECT count(*) FROM calls WHERE {condition}", values).fetchone()[0]
+
+
+@pytest.fixture
+def start_call():
+    sink, run = StoreSink(warn=pytest.fail), Run(kind="eval", suite="suite.yaml")
+    sink.run_started(run, {})
+    yield lambda: sink.call_started(Place("a", 1), Call())
+    sink.run_finished(run)
+
+
+def test_a_call_is_stored_before_it_leaves_and_before_the_agent_has_its_answer(provider):
+    at_arrival, at_answer = [], []
+    provider.respond = lambda seen: at_arrival.append(committed("1")) or GREETING
+    client = anthropic.AsyncAnthropic()
+
+    async def agent(prompt):
+        await client.messages.create(model=HAIKU, max_tokens=9, messages=[{"role": "user", "content": prompt}])
+        at_answer.append(committed("complete"))
+        return GREETING
+
+    assert evaluate(agent, greetings(24), concurrency=12).verdict == "pass"
+    for counts in (at_arrival, at_answer):
+        assert len(counts) == 24 and all(count >= number for number, count in enumerate(counts, 1))
+
+
+def test_tasks_that_are_ready_together_share_a_commit(start_call):
+    async def task():
+        before = await batched(lambda: start_call() or committed("1"))
+        return before, committed("1")
+
+    async def main():
+        return await asyncio.gather(task(), task(), task())
+
+    assert asyncio.run(main()) == [(0, 3)] * 3
+
+
+def test_a_blocking_call_on_the_same_loop_commits_at_once_with_what_came_before(start_call):
+    async def blocking():
+        start_call()
+        return committed("1")
+
+    async def main():
+        return await asyncio.gather(batched(start_call), blocking())
+
+    assert asyncio.run(main()) == [None, 2]
+
+
+def test_a_cancelled_task_keeps_its_write(start_call):
+    async def main():
+        task = asyncio.create_task(batched(start_call))
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled(), committed("1")
+
+    assert asyncio.run(main()) == (True, 1)
