@@ -19,7 +19,7 @@ from measuring import (
     Server,
     Usage,
     against,
-    best,
+    average,
     interleaved,
     plain,
     print_machine,
@@ -48,7 +48,7 @@ def evals(server: Server, shapes: list[str], most: int, repeats: int) -> None:
     jobs = {(shape, size): partial(eval_usage, server, shape, size) for shape in shapes for size in sizes}
     usages, rows = interleaved(jobs, repeats), []
     for shape in shapes:
-        start, small, large = (best(usages[shape, size]) for size in sizes)
+        start, small, large = (average(usages[shape, size]) for size in sizes)
         early, late = (
             (usage.wall - start.wall) / (size - FEW_CASES) * 1000
             for usage, size in ((small, most // 10), (large, most))

@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
-from statistics import median
+from statistics import mean
 
 from contenders.workload import Question, write_questions
 
@@ -36,9 +36,9 @@ class Usage:
     """By `time.perf_counter`."""
 
 
-def best(usages: Sequence[Usage]) -> Usage:
-    """The least times, since a busy machine only adds to them, and the median memory."""
-    return Usage(min(u.wall for u in usages), min(u.cpu for u in usages), median(u.mebibytes for u in usages))
+def average(usages: Sequence[Usage]) -> Usage:
+    """Not the best: on a shared machine a short run is likelier than a long one to fall wholly in a quiet spell."""
+    return Usage(mean(u.wall for u in usages), mean(u.cpu for u in usages), mean(u.mebibytes for u in usages))
 
 
 def interleaved(jobs: dict, repeats: int) -> dict:

@@ -1,6 +1,6 @@
 """What taximeter costs beside a bare SDK loop, pydantic-evals and Inspect, all running the same agent.
 
-python benchmarks/overhead.py [--only floor agent metered pydantic-evals inspect] [--repeats 5]
+python benchmarks/overhead.py [--only floor agent metered pydantic-evals inspect] [--repeats 7]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from contenders.workload import questions
 from measuring import (
     Usage,
     against,
-    best,
+    average,
     interleaved,
     plain,
     print_machine,
@@ -81,7 +81,7 @@ def main(names: list[str], repeats: int) -> None:
         for name in names:
             jobs[name, FEW]()  # Builds the environment, and compiles the bytecode.
         usages = interleaved(jobs, repeats)
-    results = {name: figures(best(usages[name, FEW]), best(usages[name, MANY])) for name in names}
+    results = {name: figures(average(usages[name, FEW]), average(usages[name, MANY])) for name in names}
     header = ["", f"Wall s, {FEW} cases", "CPU ms per case", f"MiB, {MANY} cases"]
     print_table(header, [row(name, own, results["floor"]) for name, own in results.items()])
     print(f"anthropic {sdk_version()}.", end=" ")
@@ -91,6 +91,6 @@ def main(names: list[str], repeats: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="the floor always runs")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     main([name for name in CONTENDERS if name == "floor" or name in options.only], options.repeats)
