@@ -1,8 +1,10 @@
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.processes import TAXIMETER
 from typer.testing import CliRunner
 
 from taximeter.cli.app import build_app
@@ -27,11 +29,13 @@ def test_a_dash_is_stdout_and_gets_nothing_but_the_baseline(record):
     assert not Path("-").exists()
 
 
-def test_it_is_written_where_it_was_asked_for_though_the_agent_changes_folder(record, tmp_path):
+def test_baseline_and_store_stay_where_the_command_began_though_the_agent_changes_folder(record, tmp_path, monkeypatch):
+    monkeypatch.delenv("TAXIMETER_DIR")
     Path("sandbox").mkdir()
     Path("echoing.py").write_text(f"{SUITE}\nimport os\nos.chdir('sandbox')")
     assert record("baseline.json").exit_code == 0
-    assert (tmp_path / "baseline.json").exists()
+    gate = subprocess.run([*TAXIMETER, "eval", "echoing.py", "--baseline", "baseline.json"], cwd=tmp_path, check=False)
+    assert (gate.returncode, list((tmp_path / "sandbox").iterdir())) == (0, [])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="symbolic links need a privilege")

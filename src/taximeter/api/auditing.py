@@ -86,7 +86,7 @@ class _Session:
             sinks=sinks,
             concurrency=plan.concurrency,
         )
-        self._stored, self._source_runs = _stored_trials(harness.options.name, plan, side_effects)
+        self._stored, self._source_runs = _stored_trials(harness.options, plan, side_effects)
         self._unknown = [case for case in plan.cases if case.name not in self._stored and not case.known_failing]
         self._agreed: AuditPlan | None = None
         self._run, self._began = Run(kind="audit", suite=harness.options.name), False
@@ -164,13 +164,15 @@ class _Session:
         )
 
 
-def _stored_trials(suite: str, plan: Plan, side_effects: SideEffects) -> tuple[dict[str, Sequence[Trial]], list[str]]:
+def _stored_trials(
+    options: Options, plan: Plan, side_effects: SideEffects
+) -> tuple[dict[str, Sequence[Trial]], list[str]]:
     """Each unchanged case's trials from the latest run that has any, and the ids of those runs."""
     found: dict[str, Sequence[Trial]] = {}
     sources = []
     try:
-        store = Store.open()
-        for summary in store.runs(_RUNS_SEARCHED, suite):
+        store = Store.open(options.store_folder)
+        for summary in store.runs(_RUNS_SEARCHED, options.name):
             unchanged = dict(store.fingerprints(summary.id).items() & plan.fingerprints.items()).keys() - found.keys()
             # Without its text, a run cannot tell which agents have a system prompt.
             if not unchanged or summary.kind == "grade" or not store.keeps_text(summary.id):

@@ -58,7 +58,7 @@ def gate_for(cases: Sequence[Case], options: Options, *, partial: bool = False) 
 
     return BaselineGate(
         cases,
-        read_baseline(Path(options.baseline)),
+        read_baseline(options.baseline_file),
         screen=options.trials,
         min_pass_rate=options.min_pass_rate,
         max_cost_rise=options.max_cost_rise,

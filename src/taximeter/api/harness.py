@@ -84,7 +84,7 @@ class Harness:
 
     async def _run(self, plan: Plan, gate: Gate, sinks: Sequence[Sink], kind: RunKind, player: Player) -> Run:
         run = Run(kind=kind, suite=self.options.name)
-        resumed = resume(run, plan) if self.options.resume else None
+        resumed = resume(run, plan, self.options.store_folder) if self.options.resume else None
         if resumed:
             run, self.policy.budget = resumed.run, self.options.cap(resumed.spent)
         sinks = [*self.options.store_sinks(), *sinks]

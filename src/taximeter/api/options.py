@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from os import PathLike
+from pathlib import Path
 from typing import Literal, TypedDict
 
 from taximeter.errors import UsageError, did_you_mean
@@ -14,6 +15,7 @@ from taximeter.metering.budget import Budget
 from taximeter.models.protocol import Model
 from taximeter.records import Sink
 from taximeter.records.cost import parse_dollars
+from taximeter.store.database import store_directory
 from taximeter.store.writer import StoreSink
 
 StoreMode = Literal["full", "no-text", "off"]
@@ -63,6 +65,8 @@ class Options:
     stream_usage: bool = True
     store: str | None = None
     """A `StoreMode`. By default TAXIMETER_STORE, or `full`."""
+    home: Path = field(default_factory=Path.cwd)
+    """Where the run was started, since importing an agent may change the working folder."""
 
     def __post_init__(self) -> None:
         cassettes = self.record is not None or self.replay is not None
@@ -97,8 +101,17 @@ class Options:
     def store_mode(self) -> str:
         return self.store or os.environ.get("TAXIMETER_STORE") or "full"
 
+    @property
+    def store_folder(self) -> Path:
+        return store_directory(home=self.home)
+
+    @property
+    def baseline_file(self) -> Path:
+        """As it was typed, for messages, while that still names it."""
+        return Path(self.baseline or "") if Path.cwd() == self.home else self.home / (self.baseline or "")
+
     def store_sinks(self) -> list[Sink]:
-        return [] if self.store_mode == "off" else [StoreSink(keep_text=self.keeps_text, warn=warn)]
+        return [] if self.store_mode == "off" else [StoreSink(self.store_folder, keep_text=self.keeps_text, warn=warn)]
 
     @property
     def budget_dollars(self) -> Decimal | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from pathlib import Path
 
 from taximeter.api.plan import Plan
 from taximeter.errors import UsageError
@@ -20,8 +21,8 @@ class Resumed:
     stored: Unfinished
 
 
-def resume(run: Run, plan: Plan) -> Resumed:
-    stored = find_resumable(None, run.suite, run.kind)
+def resume(run: Run, plan: Plan, store: Path) -> Resumed:
+    stored = find_resumable(store, run.suite, run.kind)
     if stored is None:
         raise UsageError(f"there is no stored run of {run.suite} to resume; run it without --resume")
     changed = [name for name, old in stored.fingerprints.items() if plan.fingerprints.get(name, old) != old]

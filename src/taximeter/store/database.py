@@ -28,9 +28,9 @@ class NoStoreError(UsageError):
     """Nothing has been stored in this directory."""
 
 
-def store_directory(directory: Path | None = None) -> Path:
+def store_directory(directory: Path | None = None, *, home: Path = Path()) -> Path:
     """Absolute, because an agent may change the working directory."""
-    return Path(directory or os.environ.get("TAXIMETER_DIR") or ".taximeter").expanduser().absolute()
+    return (home / Path(directory or os.environ.get("TAXIMETER_DIR") or ".taximeter").expanduser()).absolute()
 
 
 def to_json(value: object) -> str:

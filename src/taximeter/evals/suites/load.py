@@ -101,7 +101,10 @@ def _list_of_cases(document: object, file: Path) -> list[object]:
 
 
 def _python_suite(name: str, file: Path, may_be_empty: bool) -> Suite:
+    home = Path.cwd()
     names = vars(import_file(file, file.parent))
+    if Path.cwd() != home:  # the module has changed the working folder
+        file = home / file
     # A module's `import checks` is not meant for us.
     given = {k: names[k] for k in PYTHON_NAMES if k in names and not isinstance(names[k], ModuleType)}
     if not (may_be_empty or given.keys() & {"cases", "checks"}):
