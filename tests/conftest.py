@@ -38,3 +38,8 @@ def provider(monkeypatch):
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+def pytest_xdist_auto_num_workers(config):
+    """The marked tests run one at a time: they share downloads and environments, and each needs much memory."""
+    return min(os.cpu_count() or 1, 4) if config.option.markexpr.startswith("not ") else 0
