@@ -1,6 +1,6 @@
 """What taximeter costs beside a bare SDK loop, pydantic-evals and Inspect, all running the same agent.
 
-python benchmarks/overhead.py [--only floor agent metered pydantic-evals inspect] [--repeats 7]
+python benchmarks/overhead.py [--only floor agent metered pydantic-evals inspect] [--repeats 5]
 """
 
 import argparse
@@ -55,10 +55,13 @@ CONTENDERS = {
     "inspect": (f"Inspect {INSPECT}", script("on_inspect.py", inspect_environment)),
 }
 HELD_TO_TARGETS = ("agent", "metered")
+# The light contenders spend no more on MANY cases than on importing the SDK, whose noise would swamp the difference.
+CASES_FOR_CPU = dict.fromkeys(CONTENDERS, MANY) | dict.fromkeys(("floor", *HELD_TO_TARGETS), 2400)
 
 
-def figures(few: Usage, many: Usage) -> tuple[float, float, float]:
-    return few.wall, (many.cpu - few.cpu) / (MANY - FEW) * 1000, many.mebibytes
+def figures(name: str, usages: dict[tuple[str, int], list[Usage]]) -> tuple[float, float, float]:
+    few, many, most = (average(usages[name, cases]) for cases in (FEW, MANY, CASES_FOR_CPU[name]))
+    return few.wall, (most.cpu - few.cpu) / (CASES_FOR_CPU[name] - FEW) * 1000, many.mebibytes
 
 
 def row(name: str, own: tuple[float, ...], floor: tuple[float, ...]) -> list[str]:
@@ -75,13 +78,13 @@ def main(names: list[str], repeats: int) -> None:
     with serving() as server:
         jobs = {
             (name, cases): partial(CONTENDERS[name][1], server, questions(cases), CONCURRENCY)
-            for cases in (FEW, MANY)
-            for name in names
+            for sizes in zip(*((FEW, MANY, CASES_FOR_CPU[name]) for name in names), strict=True)
+            for name, cases in zip(names, sizes, strict=True)
         }
         for name in names:
             jobs[name, FEW]()  # Builds the environment, and compiles the bytecode.
         usages = interleaved(jobs, repeats)
-    results = {name: figures(average(usages[name, FEW]), average(usages[name, MANY])) for name in names}
+    results = {name: figures(name, usages) for name in names}
     header = ["", f"Wall s, {FEW} cases", "CPU ms per case", f"MiB, {MANY} cases"]
     print_table(header, [row(name, own, results["floor"]) for name, own in results.items()])
     print(f"anthropic {sdk_version()}.", end=" ")
@@ -91,6 +94,6 @@ def main(names: list[str], repeats: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="the floor always runs")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     main([name for name in CONTENDERS if name == "floor" or name in options.only], options.repeats)
