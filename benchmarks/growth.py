@@ -1,6 +1,6 @@
 """How time, memory and the store grow with the size of an eval and the length of a chat.
 
-python benchmarks/growth.py [--only trials cases chat] [--trials 20000] [--repeats 3]
+python benchmarks/growth.py [--only trials cases chat] [--trials 20000] [--repeats 1]
 """
 
 import argparse
@@ -140,7 +140,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--trials", type=int, default=20_000, help="of the large eval; the small one has a tenth")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
     if options.trials % (10 * FEW_CASES) or options.trials <= 10 * FEW_CASES:
         parser.error(f"--trials must be a multiple of {10 * FEW_CASES}, and more than that")
