@@ -1,11 +1,13 @@
 """Small runs for the reports to show."""
 
+import io
 from dataclasses import replace
 from decimal import Decimal
 
 from hypothesis import strategies
 
 from taximeter.records import Call, CaseResult, Complaint, Message, Run, ToolCall, Trace, Trial, TurnLog
+from taximeter.report.terminal import TerminalSink, print_run
 
 START = 1_790_000_000.0
 HOSTILE = (
@@ -96,3 +98,15 @@ def play(sink, finished):
 def _worst(results):
     verdicts = {result.verdict for result in results} or {"error"}
     return next(verdict for verdict in ("fail", "error", "pass") if verdict in verdicts)
+
+
+def live(finished, stream=None, **options):
+    stream = stream or io.StringIO()
+    play(TerminalSink(stream=stream, **options), finished)
+    return stream.getvalue()
+
+
+def stored(finished, **options):
+    stream = io.StringIO()
+    print_run(finished, stream=stream, **options)
+    return stream.getvalue()

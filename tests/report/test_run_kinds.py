@@ -1,12 +1,11 @@
 """Baselines, audits and gradings are not worded as evals, and what cases share is said once."""
 
-import io
 import json
 from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from report.samples import START, call, case, play, run, trial
+from report.samples import START, call, case, live, run, stored, trial
 
 from taximeter.records import Before, Cost, RunSummary, Stop
 from taximeter.report.audit_notes import NotedFinding
@@ -14,21 +13,8 @@ from taximeter.report.comparison import CaseChange, comparison_lines
 from taximeter.report.json_report import write_json
 from taximeter.report.markdown import write_markdown
 from taximeter.report.tables import runs_table
-from taximeter.report.terminal import TerminalSink, print_run
 
 FAILED = trial("fail", "no")
-
-
-def live(finished, **options):
-    stream = io.StringIO()
-    play(TerminalSink(stream=stream, **options), finished)
-    return stream.getvalue()
-
-
-def stored(finished, **options):
-    stream = io.StringIO()
-    print_run(finished, stream=stream, **options)
-    return stream.getvalue()
 
 
 def markdown(finished, tmp_path):

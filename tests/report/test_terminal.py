@@ -6,7 +6,18 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import example, given
-from report.samples import HOSTILE, awkward_text, call, case, play, run, run_with_text_everywhere, sums, trial
+from report.samples import (
+    HOSTILE,
+    awkward_text,
+    call,
+    case,
+    live,
+    run,
+    run_with_text_everywhere,
+    stored,
+    sums,
+    trial,
+)
 
 from taximeter.errors import UsageError
 from taximeter.records import Cost, DeferredTrace, Message, Stop, Trace, TurnLog
@@ -17,18 +28,6 @@ from taximeter.report.transcript import describe_trial
 class Terminal(io.StringIO):
     def isatty(self):
         return True
-
-
-def live(finished, stream=None, **options):
-    stream = stream or io.StringIO()
-    play(TerminalSink(stream=stream, **options), finished)
-    return stream.getvalue()
-
-
-def stored(finished, **options):
-    stream = io.StringIO()
-    print_run(finished, stream=stream, **options)
-    return stream.getvalue()
 
 
 def passing(count):
