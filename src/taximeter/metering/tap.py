@@ -98,7 +98,14 @@ def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
     except httpx.RequestNotRead:
         # A redirected request has its bytes in a stream. Any other stream is an upload, and must be left alone.
         content = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else b""
-    return begin(scope, request.method, str(request.url), dict(request.headers.items()), content)
+    return begin(scope, request.method, str(request.url), _headers(request), content)
+
+
+def _headers(message: Any) -> dict[str, str]:
+    """As `headers.items()` gives them, which is slow unless it is needed to join repeated names."""
+    raw, encoding = message.headers.raw, message.headers.encoding
+    headers = {name.lower().decode(encoding): value.decode(encoding) for name, value in raw}
+    return headers if len(headers) == len(raw) else dict(message.headers.items())
 
 
 def _outgoing(httpx: ModuleType, exchange: Exchange, request: Any) -> Any:
@@ -117,7 +124,7 @@ def _canned(httpx: ModuleType, exchange: Exchange, request: Any) -> Any:
 
 
 def _watch(response: Any, exchange: Exchange, watched: type) -> Any:
-    headers = dict(response.headers.items())
+    headers = _headers(response)
     if response.is_stream_consumed:
         # A mock transport hands over a response that is already read and decoded.
         headers.pop("content-encoding", None)

@@ -46,9 +46,10 @@ class SdkModel(ABC):
         # A tool can return text that is not valid Unicode, such as a file name.
         content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         payload = {_keyword_for_bytes(type(client).post): content}
+        url = _joined(client.base_url, self.path)
         with served_by(self.provider):
             options = _UNPARSED_STREAM if request.on_text else {}
-            response = await client.post(self.path, cast_to=self.raw_response_type(), options=options, **payload)
+            response = await client.post(url, cast_to=self.raw_response_type(), options=options, **payload)
         reader = ResponseReader(self.api, response.status_code, response.headers.get("content-type", ""))
         try:
             async for chunk in response.iter_bytes():
@@ -68,6 +69,11 @@ def key_from(variable: str) -> str | None:
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{variable} holds a character that no key has, perhaps an invisible one; paste it again")
     return key or None
+
+
+def _joined(base_url: Any, path: str) -> str:
+    """The SDK would parse the joined address anew for every call, where a whole one is found in httpx's cache."""
+    return path if base_url.query else f"{str(base_url).rstrip('/')}{path}"
 
 
 @cache

@@ -23,13 +23,15 @@ def with_anthropic_usage(reading: Reading, raw: Json) -> Reading:
     # Each run has its own prompt, so pricing them apart keeps their sum from crossing a long-context threshold.
     if not (fell_back or (len(own) > 1 and _billed(_total(own)) == _billed(top.usage))):
         own = [top]
-    searches = as_count(as_dict(raw.get("server_tool_use")).get("web_search_requests"))
-    own[-1] = replace(own[-1], extras=_non_zero(**own[-1].extras, web_searches=searches))
+    if searches := as_count(as_dict(raw.get("server_tool_use")).get("web_search_requests")):
+        own[-1] = replace(own[-1], extras=_non_zero(**own[-1].extras, web_searches=searches))
     parts = (*own, *additional)
     usage = _total(parts)
+    if usage.reasoning_tokens < top.usage.reasoning_tokens:
+        usage = replace(usage, reasoning_tokens=top.usage.reasoning_tokens)
     return replace(
         reading,
-        usage=replace(usage, reasoning_tokens=max(usage.reasoning_tokens, top.usage.reasoning_tokens)),
+        usage=usage,
         raw_usage=raw,
         parts=parts,
         tier=("speed", "fast") if raw.get("speed") == "fast" else None,
