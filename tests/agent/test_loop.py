@@ -101,6 +101,18 @@ def test_a_partials_bound_arguments_are_hidden_from_the_model():
     assert result_of(functools.partial(lookup, {"k": "v"}), {"key": "k"}, "lookup").text == "v"
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_tool_that_changes_its_arguments_leaves_the_trace_and_the_history_alone(provider, model):
+    def take_last(items):
+        return items.pop()
+
+    provider.script(Reply(tools=[("take_last", {"items": ["a", "b"]})]))
+    with meter() as trace:
+        Agent(model, tools=[take_last]).send("hi")
+    assert (trace.tool_calls[0].arguments, trace.tool_calls[0].result) == ({"items": ["a", "b"]}, "b")
+    assert trace[1].messages[1].tool_calls[0].arguments == {"items": ["a", "b"]}
+
+
 def repeat(times: int) -> str:
     raise SystemExit("bye") if times else ValueError("boom")
 

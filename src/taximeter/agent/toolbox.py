@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from copy import deepcopy
 
 from taximeter.agent.mcp import McpTools
 from taximeter.agent.tools import Tool, ToolError
@@ -61,7 +62,7 @@ class Toolbox:
         try:
             async with limit:
                 with running_tool(call):
-                    return await tool.run(call.arguments)
+                    return await tool.run(deepcopy(call.arguments))  # the history and the trace hold them too
         except TimeoutError:
             if limit.expired():
                 raise ToolError(f"{call.name!r} timed out after {self._timeout:g} s") from None
