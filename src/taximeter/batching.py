@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 class _Batch(threading.local):
     loop: asyncio.AbstractEventLoop | None = None
+    queued: tuple[asyncio.AbstractEventLoop, Callable[[], None]] | None = None
 
 
 _batch = _Batch()
@@ -32,7 +33,13 @@ async def batched(action: Callable[[], T]) -> T:
 
 def put_off(work: Callable[[], None]) -> None:
     """Inside `batched`, do the work once the other tasks that are ready have had their turn. Elsewhere, do it now."""
-    if _batch.loop:
-        _batch.loop.call_soon(work)
-    else:
+    if not (loop := _batch.loop):
         work()
+    elif _batch.queued != (loop, work):
+        _batch.queued = loop, work
+        loop.call_soon(_do_queued, work)
+
+
+def _do_queued(work: Callable[[], None]) -> None:
+    _batch.queued = None
+    work()

@@ -1,16 +1,21 @@
 """Moves the traces of a large run to a temporary file, so that its memory stays flat."""
 
+import io
 import pickle
 import tempfile
 import threading
 import weakref
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
-from typing import IO
+from operator import attrgetter
+from typing import IO, Any
 
-from taximeter.records import Call, DeferredTrace, Trial
+from taximeter.records import Call, DeferredTrace, Message, ToolCall, ToolSpec, Trial
 
 _CALLS_IN_MEMORY = 500
+_RECORDS: tuple[type, ...] = (Call, Message, ToolCall, ToolSpec)
+_NAMES = {kind: [each.name for each in fields(kind)] for kind in _RECORDS}
+_VALUES = {kind: attrgetter(*names) for kind, names in _NAMES.items()}
 
 
 class Spool:
@@ -25,7 +30,7 @@ class Spool:
         if self._room >= 0:
             return trial
         try:
-            offset = self._append(pickle.dumps(tuple(trial.trace), pickle.HIGHEST_PROTOCOL))
+            offset = self._append(_pickled(tuple(trial.trace)))
         except (OSError, pickle.PicklingError, TypeError, AttributeError):
             return trial
         return replace(trial, trace=DeferredTrace(partial(self._read, offset), trial.cost))
@@ -46,3 +51,20 @@ class Spool:
             self._file.seek(offset)
             calls: tuple[Call, ...] = pickle.load(self._file)
             return calls
+
+
+def _pickled(calls: tuple[Call, ...]) -> bytes:
+    """A frozen dataclass would look its fields up anew for each record."""
+    data = io.BytesIO()
+    pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = dict.fromkeys(_RECORDS, _reduced)
+    pickler.dump(calls)
+    return data.getvalue()
+
+
+def _reduced(record: object) -> tuple[Any, ...]:
+    return _rebuilt, (type(record), _VALUES[type(record)](record))
+
+
+def _rebuilt(kind: type, values: tuple[object, ...]) -> object:
+    return kind(**dict(zip(_NAMES[kind], values, strict=True)))

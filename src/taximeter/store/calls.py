@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from operator import attrgetter
 
 from taximeter.errors import UsageError
@@ -21,7 +22,8 @@ _PLAIN = (
     *("started_at", "seconds", "first_chunk_seconds"),
 )
 # The id is left out of an update, which would otherwise rewrite its index.
-_CHANGING = (*_PLAIN[1:], *_FLAGS, "cost", "rates", "usage", "settings", "system_key", "tools_key", "history_key")
+_OUTCOME = (*_PLAIN[1:], *_FLAGS, "cost", "rates", "usage")
+_CHANGING = (*_OUTCOME, "settings", "system_key", "tools_key", "history_key")
 _plain_values, _flag_values = attrgetter(*_PLAIN[1:]), attrgetter(*_FLAGS)
 
 INSERT_CALL = f"""
@@ -29,6 +31,7 @@ INSERT OR IGNORE INTO calls ({", ".join(_CHANGING)}, run_id, id, case_name, tria
 VALUES ({"?, " * len(_CHANGING)}?, ?, ?, ?)
 """
 UPDATE_CALL = f"UPDATE calls SET {' = ?, '.join(_CHANGING)} = ? WHERE key = ?"
+UPDATE_OUTCOME = f"UPDATE calls SET {' = ?, '.join(_OUTCOME)} = ? WHERE key = ?"
 
 _SELECT_CALLS = f"""
 SELECT key, id, {", ".join(_CHANGING)} FROM calls WHERE key IN (SELECT value FROM json_each(?)) AND +run_id = ?
@@ -39,14 +42,21 @@ WHERE call_key IN (SELECT value FROM json_each(?)) ORDER BY call_key, position
 """
 
 
-def call_values(call: Call, prompts: PromptWriter, recent: list[Chain]) -> tuple[object, ...]:
-    """The values that `INSERT_CALL` and `UPDATE_CALL` begin with. Stores the prompt that they point to."""
+def outcome_values(call: Call) -> tuple[object, ...]:
+    """The values that `UPDATE_OUTCOME` begins with: all but the request."""
     return (
         *_plain_values(call),
         *map(int, _flag_values(call)),
         None if call.cost is None else f"{call.cost:f}",
-        to_json({name: f"{rate:f}" for name, rate in call.rates.items()}) if call.rates else "{}",
+        _rates_json(tuple(call.rates.items())),
         None if call.usage is None else to_json(call.usage),
+    )
+
+
+def call_values(call: Call, prompts: PromptWriter, recent: list[Chain]) -> tuple[object, ...]:
+    """The values that `INSERT_CALL` and `UPDATE_CALL` begin with. Stores the prompt that they point to."""
+    return (
+        *outcome_values(call),
         to_json(call.settings),
         prompts.system(call.system),
         prompts.tools(call.offered_tools),
@@ -96,6 +106,11 @@ def read_calls(database: Database, run_id: str, keys: str) -> list[Call]:
         return [calls[key] for key in json.loads(keys)]
     except KeyError:
         raise UsageError(f"run {run_id} was pruned while it was being read") from None
+
+
+@lru_cache(maxsize=64)
+def _rates_json(rates: tuple[tuple[str, Decimal], ...]) -> str:
+    return to_json({name: f"{rate:f}" for name, rate in rates})
 
 
 def _stored_results_first(stored: Call, paired: Call) -> Call:

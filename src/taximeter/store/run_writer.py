@@ -1,7 +1,7 @@
 """Writes a run's own row and its cases. The caller holds the transaction."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from taximeter.errors import UsageError
 from taximeter.records import Call, CaseResult, Place, Receipt, Run, Trial
@@ -39,6 +39,7 @@ class RunWriter:
         self._keep_receipts = keep_text and run.kind in RESUMABLE
         self._trials = TrialWriter(database, run.id)
         self._lock: locks.Lock | None = None
+        self._planned: Container[str] = ()
 
     def start(self, run: Run, fingerprints: Mapping[str, str]) -> None:
         self._lock = locks.claim(self.database.directory, run.id)
@@ -60,6 +61,7 @@ class RunWriter:
         for position, (name, fingerprint) in enumerate(fingerprints.items()):
             insert = "INSERT INTO cases (run_id, name, position, fingerprint) VALUES (?, ?, ?, ?)"
             self.database.execute(insert, (run.id, name, position, fingerprint))
+        self._planned = fingerprints
 
     def start_call(self, place: Place | None, call: Call) -> None:
         self._trials.start_call(place, call if self._keep_text else textless.call_without_text(call))
@@ -98,6 +100,7 @@ class RunWriter:
             self._lock.remove()
 
     def rolled_back(self) -> None:
+        self._planned = ()
         self._trials.forget()
 
     def close(self) -> None:
@@ -106,7 +109,8 @@ class RunWriter:
         self.database.close()
 
     def _add_case(self, name: str) -> None:
-        if not self.database.row("SELECT 1 FROM cases WHERE run_id = ? AND name = ?", (self._run_id, name)):
+        find = "SELECT 1 FROM cases WHERE run_id = ? AND name = ?"
+        if name not in self._planned and not self.database.row(find, (self._run_id, name)):
             self.database.execute(
                 "INSERT INTO cases (run_id, name, position) SELECT ?, ?, coalesce(max(rowid), 0) FROM cases",
                 (self._run_id, name),

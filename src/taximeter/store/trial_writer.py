@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
 from taximeter.records import Call, Cost, Place, Receipt, Trial
-from taximeter.store.calls import INSERT_CALL, UPDATE_CALL, call_values, write_tool_calls
+from taximeter.store.calls import (
+    INSERT_CALL,
+    UPDATE_CALL,
+    UPDATE_OUTCOME,
+    call_values,
+    outcome_values,
+    write_tool_calls,
+)
 from taximeter.store.database import Database, to_json
 from taximeter.store.prompts import Chain, PromptWriter
 from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, SUM_OF_CALLS, cost_values, summed_calls
@@ -17,6 +24,7 @@ _DROP_RECEIPTS = f"""
 DELETE FROM receipts WHERE call_key IN (SELECT key FROM {OUTSIDE_TRIALS} AND case_name = ? AND trial = ?)
 """
 _all_but_tool_calls = attrgetter(*(each.name for each in fields(Call) if each.name != "tool_calls"))
+_request = attrgetter("system", "messages", "offered_tools", "settings")
 
 
 @dataclass(slots=True)
@@ -24,7 +32,7 @@ class _Open:
     """What a trial under way has stored. Only a shortcut: losing it costs time, nothing else."""
 
     chains: list[Chain] = field(default_factory=list)
-    in_flight: dict[str, int] = field(default_factory=dict)
+    in_flight: dict[str, tuple[int, Call]] = field(default_factory=dict)
     finished: dict[str, tuple[int, Call]] = field(default_factory=dict)
 
 
@@ -42,12 +50,14 @@ class TrialWriter:
     def start_call(self, place: Place | None, call: Call) -> None:
         opened = self._opened(place)
         if (key := self._insert(place, call, opened)) and place and not call.tool_calls:
-            opened.in_flight[call.id] = key
+            opened.in_flight[call.id] = key, call
 
     def finish_call(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
         opened = self._opened(place)
-        if key := opened.in_flight.pop(call.id, 0):
-            self._update(key, call, opened)
+        key, started = opened.in_flight.pop(call.id, (0, None))
+        if started and _request(started) == _request(call):
+            self._database.execute(UPDATE_OUTCOME, (*outcome_values(call), key))
+            write_tool_calls(self._database, key, call.tool_calls)
         else:
             key = self._write(place, call, opened)
         if place is None:
@@ -130,16 +140,13 @@ class TrialWriter:
             write_tool_calls(self._database, key, call.tool_calls)
         return key
 
-    def _update(self, key: int, call: Call, opened: _Open) -> None:
-        self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
-        write_tool_calls(self._database, key, call.tool_calls)
-
     def _write(self, place: Place | None, call: Call, opened: _Open) -> int:
         if not (found := self._find(call)):
             return self._insert(place, call, opened)
         key, in_trial, case, trial = found
         self._database.execute("DELETE FROM tool_calls WHERE call_key = ?", (key,))
-        self._update(key, call, opened)
+        self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
+        write_tool_calls(self._database, key, call.tool_calls)
         if in_trial:
             self._recount(Place(case, trial))
         elif place and (case, trial) != (place.case, place.trial):

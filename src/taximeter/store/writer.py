@@ -4,15 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from taximeter.batching import put_off
 from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
 from taximeter.store.database import Database, explain, store_directory
 from taximeter.store.run_writer import RunWriter
-
-_Writes = list[Callable[[RunWriter], None]]
 
 
 class StoreSink(Sink):
@@ -26,7 +23,7 @@ class StoreSink(Sink):
         self._process = os.getpid()
         self._turn = threading.RLock()
         self._writer: RunWriter | None = None
-        self._pending: _Writes = []
+        self._pending: list[Callable[[RunWriter], None]] = []
 
     def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
         with self._turn:
@@ -59,14 +56,12 @@ class StoreSink(Sink):
             return
         with self._turn:
             self._pending.append(write)
-            put_off(partial(self._flush, self._pending))
+            put_off(self._flush)
 
-    def _flush(self, writes: _Writes) -> None:
+    def _flush(self) -> None:
         with self._turn:
-            if writes is not self._pending:  # another of their callers came first
-                return
-            self._pending = []
-            if (writer := self._writer) is None:
+            writes, self._pending = self._pending, []
+            if not writes or (writer := self._writer) is None:
                 return
             try:
                 with writer.database.transaction(write=True):
