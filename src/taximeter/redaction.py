@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
@@ -44,9 +45,8 @@ def learn_environment() -> None:
 
 
 def learn_request(url: str, headers: Mapping[str, str]) -> None:
-    for name, value in headers.items():
-        if _SECRET_NAME.search(name) and "idempotency" not in name:
-            learn(value.rpartition(" ")[2])
+    for name in _secret_headers(tuple(headers)):
+        learn(headers[name].rpartition(" ")[2])
     if "?" in url or "@" in url:
         parts = urlsplit(url)
         learn(parts.password or "")
@@ -55,10 +55,15 @@ def learn_request(url: str, headers: Mapping[str, str]) -> None:
                 learn(value)
 
 
+@lru_cache(maxsize=64)
+def _secret_headers(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _SECRET_NAME.search(name) and "idempotency" not in name]
+
+
 def redact(text: str) -> str:
-    for secret in sorted((s for s in _secrets if s in text), key=len, reverse=True):
+    for secret in sorted(filter(text.__contains__, _secrets), key=len, reverse=True):
         text = text.replace(secret, REDACTED)
-    if any(prefix in text for prefix in _KEY_PREFIXES):
+    if any(map(text.__contains__, _KEY_PREFIXES)):
         text = _KEY_SHAPE.sub(REDACTED, text)
     return text
 

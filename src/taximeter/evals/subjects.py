@@ -49,7 +49,7 @@ class PythonSubject:
         try:
             made = self._agent if self._arguments is None else await worker.call(self._agent, **self._arguments)
             if not _is_built_in(made):
-                return _FunctionSession(made, worker, owned=self._arguments is not None)
+                return self._function_session(made, worker)
         except BaseException:
             worker.close()
             raise
@@ -58,6 +58,13 @@ class PythonSubject:
 
     async def close(self) -> None:
         """It holds nothing between trials."""
+
+    def _function_session(self, made: Any, worker: Worker) -> Session:
+        if self._arguments is None:
+            return _FunctionSession(made, None, worker, takes_history=self.remembers)
+        if not callable(function := getattr(made, "send", made)):
+            raise UsageError(f"the agent's factory made a {type(made).__name__}, which has no `send` or `__call__`")
+        return _FunctionSession(function, getattr(made, "close", None), worker, takes_history=_takes_history(function))
 
 
 class _AgentSession:
@@ -73,13 +80,9 @@ class _AgentSession:
 
 
 class _FunctionSession:
-    def __init__(self, agent: Any, worker: Worker, *, owned: bool) -> None:
-        self._function = getattr(agent, "send", agent) if owned else agent
-        if not callable(self._function):
-            raise UsageError(f"the agent's factory made a {type(agent).__name__}, which has no `send` or `__call__`")
-        self._close = getattr(agent, "close", None) if owned else None
-        self._worker = worker
-        self._history: list[dict[str, str]] | None = [] if _takes_history(self._function) else None
+    def __init__(self, function: Callable[..., Any], close: object, worker: Worker, *, takes_history: bool) -> None:
+        self._function, self._close, self._worker = function, close, worker
+        self._history: list[dict[str, str]] | None = [] if takes_history else None
         self._busy = False
 
     async def send(self, prompt: str) -> str:

@@ -49,6 +49,8 @@ def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], conte
 class Exchange:
     def __init__(self, scope: Scope, request: Outgoing) -> None:
         self.answer: Answer | None = None
+        self.reading: Reading | None = None
+        """Of a whole response, once the agent may have it."""
         self._scope, self._ledger, self._request = scope, scope.ledger, request
         self._pricer = scope.pricer or scope.ledger.policy.pricer
         self._began_at = self._sent_at = time.monotonic()
@@ -222,6 +224,8 @@ class Exchange:
                 self._ledger.note_problem(objection)
                 self._ledger.aborted = True
             self._cleared = not cut and not self._ledger.aborted
+            if self._cleared and reading.complete:
+                self.reading = reading
 
     def _garbled(self, reading: Reading, cut: bool) -> Fault | None:
         # Some hosts end a good stream after its stop reason, without the final event.

@@ -38,7 +38,7 @@ class InFlight(Protocol):
     def unanswered_for(self) -> float: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     """What came of one request that was sent."""
 
@@ -106,7 +106,7 @@ class Ledger:
         if last := self._last_prompts.get(prompt.system):
             same = tuple(old if old == new else new for old, new in zip(last.messages, prompt.messages, strict=False))
             tools = last.tools if last.tools == prompt.tools else prompt.tools
-            prompt = replace(prompt, system=last.system, messages=same + prompt.messages[len(same) :], tools=tools)
+            prompt = Prompt(prompt.model, last.system, same + prompt.messages[len(same) :], tools, prompt.settings)
         self._last_prompts[prompt.system] = prompt
         return prompt
 
@@ -119,6 +119,8 @@ class Ledger:
             return self._tree.start_tool(tool_call)
 
     def take_reusable(self, key: str) -> tuple[Call, Receipt] | None:
+        if not self.reusable:
+            return None
         with self.lock:
             index = next((i for i, (_, receipt) in enumerate(self.reusable) if receipt.request_key == key), None)
             return None if index is None else self.reusable.pop(index)

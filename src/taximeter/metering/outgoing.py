@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -32,11 +32,11 @@ class Outgoing:
     @classmethod
     def recognise(cls, method: str, url: str, headers: Mapping[str, str], content: bytes) -> Self | None:
         """None for traffic that is not a provider's."""
-        body = cache(lambda: _parsed(content))
-        if not (endpoint := classify(method, url, headers, body)):
+        if not (endpoint := classify(method, url, headers, partial(_parsed, content))):
             return None
         learn_request(url, headers)
-        return cls(endpoint, method, url, headers, body(), len(content), holds_secret(content.decode(errors="replace")))
+        sensitive = holds_secret(content.decode(errors="replace"))
+        return cls(endpoint, method, url, headers, _parsed(content), len(content), sensitive)
 
     @property
     def host(self) -> str:

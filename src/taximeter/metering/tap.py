@@ -20,6 +20,7 @@ from taximeter.metering.import_hook import when_imported
 from taximeter.metering.scope import owner
 from taximeter.metering.threads import patch_threads
 from taximeter.redaction import learn_environment
+from taximeter.wire.shapes import Reading
 
 _NEVER_SENT = (
     "ConnectError",
@@ -41,6 +42,11 @@ def install() -> None:
     learn_environment()
     with _installing:
         _install_once()
+
+
+def reading_of(response: Any) -> Reading | None:
+    """What the meter made of an httpx response that has been read, so that it need not be parsed again."""
+    return response.stream.reading if isinstance(response.stream, _WatchedStream) else None
 
 
 @cache
@@ -155,6 +161,10 @@ class _WatchedStream:
     def __init__(self, stream: Any, exchange: Exchange) -> None:
         self._stream = stream
         self._exchange = exchange
+
+    @property
+    def reading(self) -> Reading | None:
+        return self._exchange.reading
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

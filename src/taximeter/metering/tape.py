@@ -14,9 +14,10 @@ from taximeter.wire.shapes import Price
 _MASK = "\0"
 _MOST_DIFFERENCES = 4
 _ABSENT = object()
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Answer:
     """A response that does not come from the provider."""
 
@@ -91,8 +92,7 @@ _lock = threading.Lock()
 
 def request_key(request: dict[str, Any], ignore: Sequence[re.Pattern[str]] = ()) -> str:
     """`request` must already be redacted, so that the key is the same whichever API key was in use."""
-    text = json.dumps(_masked(request, ignore), sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(_masked(request, ignore)).encode()).hexdigest()[:32]
 
 
 def _masked(value: Any, ignore: Sequence[re.Pattern[str]]) -> Any:

@@ -21,23 +21,23 @@ class AnthropicModel(SdkModel):
         self.name = name
 
     def check(self) -> None:
-        if not (key_from("ANTHROPIC_API_KEY") or key_from("ANTHROPIC_AUTH_TOKEN")):
+        self._keys()
+
+    def _keys(self) -> dict[str, str | None]:
+        keys = {"api_key": key_from("ANTHROPIC_API_KEY"), "auth_token": key_from("ANTHROPIC_AUTH_TOKEN")}
+        if not any(keys.values()):
             raise UsageError(
                 f"anthropic:{self.name} needs ANTHROPIC_API_KEY, in the environment or in .env; "
                 "with no key, use the model `local` or `ollama:NAME`"
             )
+        return keys
 
     async def client(self) -> Any:
-        self.check()
+        keys = self._keys()
         import anthropic
 
-        return shared_client(
-            anthropic,
-            "AsyncAnthropic",
-            api_key=key_from("ANTHROPIC_API_KEY"),
-            auth_token=key_from("ANTHROPIC_AUTH_TOKEN"),
-            base_url=os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com",
-        )
+        base_url = os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        return shared_client(anthropic, "AsyncAnthropic", base_url=base_url, **keys)
 
     def raw_response_type(self) -> type:
         from anthropic import AsyncAPIResponse

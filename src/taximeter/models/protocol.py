@@ -8,7 +8,7 @@ from taximeter.records import Message, ToolSpec
 from taximeter.wire.shapes import Reading
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     """A message in a history, with the provider's own form of it, which must go back unchanged."""
 
@@ -16,7 +16,7 @@ class Entry:
     native: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Request:
     system: str = ""
     history: Sequence[Entry]

@@ -10,6 +10,7 @@ from typing import Any
 
 from taximeter.errors import AgentError, UsageError
 from taximeter.metering.scope import served_by
+from taximeter.metering.tap import reading_of
 from taximeter.models.protocol import Request
 from taximeter.wire.responses import ResponseReader
 from taximeter.wire.shapes import Api, Reading
@@ -42,25 +43,27 @@ class SdkModel(ABC):
         await self.client()
 
     async def complete(self, request: Request) -> Reading:
-        client, body = await self.client(), self.body(request) | request.settings
-        # A tool can return text that is not valid Unicode, such as a file name.
-        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        client, content = await self.client(), _encoded(self.body(request) | request.settings)
         payload = {_keyword_for_bytes(type(client).post): content}
         url = _joined(client.base_url, self.path)
         with served_by(self.provider):
             options = _UNPARSED_STREAM if request.on_text else {}
             response = await client.post(url, cast_to=self.raw_response_type(), options=options, **payload)
-        reader = ResponseReader(self.api, response.status_code, response.headers.get("content-type", ""))
-        try:
-            async for chunk in response.iter_bytes():
-                if (text := reader.feed(chunk)) and request.on_text:
-                    request.on_text(text)
-        finally:
-            await response.close()
-        reading = reader.finish()
+        reading = None if request.on_text else reading_of(response.http_response)
+        reading = reading or await self._read(response, request.on_text)
         if reading.fault or not reading.complete:
             raise AgentError(f"the model's answer broke off: {reading.fault.message if reading.fault else 'no end'}")
         return reading
+
+    async def _read(self, response: Any, on_text: Callable[[str], None] | None) -> Reading:
+        reader = ResponseReader(self.api, response.status_code, response.headers.get("content-type", ""))
+        try:
+            async for chunk in response.iter_bytes():
+                if (text := reader.feed(chunk)) and on_text:
+                    on_text(text)
+        finally:
+            await response.close()
+        return reader.finish()
 
 
 def key_from(variable: str) -> str | None:
@@ -69,6 +72,15 @@ def key_from(variable: str) -> str | None:
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{variable} holds a character that no key has, perhaps an invisible one; paste it again")
     return key or None
+
+
+def _encoded(body: dict[str, Any]) -> bytes:
+    from pydantic_core import PydanticSerializationError, to_json
+
+    try:
+        return to_json(body)
+    except PydanticSerializationError:  # a tool can return text that is not valid Unicode, such as a file name
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _joined(base_url: Any, path: str) -> str:

@@ -1,4 +1,7 @@
-"""What the readers make of a request and a response, whichever API carried them."""
+"""What the readers make of a request and a response, whichever API carried them.
+
+Those that are made for every call are not frozen, which would make them several times slower to build.
+"""
 
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -21,7 +24,7 @@ class Endpoint:
     """The Responses compaction endpoint."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Prompt:
     """A request."""
 
@@ -33,7 +36,7 @@ class Prompt:
     """Every other key of the body, `model` included."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Usage:
     """A whole call's tokens. The cache counts are part of the input, and reasoning is part of the output."""
 
@@ -44,7 +47,7 @@ class Usage:
     reasoning_tokens: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Part:
     """One run of a model that is billed. A call has several when the server compacts, consults or falls back."""
 
@@ -66,7 +69,7 @@ class Fault:
     message: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Reading:
     """A response."""
 
@@ -94,7 +97,7 @@ class Reading:
     fault: Fault | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Price:
     cost: Decimal | None = None
     provider: str | None = None

@@ -11,9 +11,9 @@ from taximeter.wire.shapes import Part, Reading, Usage
 _OWN_RUNS = ("message", "fallback_message")
 
 
-def with_anthropic_usage(reading: Reading, raw: Json) -> Reading:
+def add_anthropic_usage(reading: Reading, raw: Json) -> None:
     if not (is_count(raw.get("input_tokens")) or is_count(raw.get("output_tokens"))):
-        return reading
+        return
     top = _anthropic_part(raw, reading.model)
     iterations = dicts_in(raw.get("iterations"))
     own = [_anthropic_part(run, reading.model) for run in iterations if run.get("type") in _OWN_RUNS]
@@ -29,37 +29,25 @@ def with_anthropic_usage(reading: Reading, raw: Json) -> Reading:
     usage = _total(parts)
     if usage.reasoning_tokens < top.usage.reasoning_tokens:
         usage = replace(usage, reasoning_tokens=top.usage.reasoning_tokens)
-    return replace(
-        reading,
-        usage=usage,
-        raw_usage=raw,
-        parts=parts,
-        tier=("speed", "fast") if raw.get("speed") == "fast" else None,
-        charge=_charge(raw),
-        context_tokens=context_tokens,
-        compacted=reading.compacted or any(run.get("type") == "compaction" for run in iterations),
-    )
+    reading.usage, reading.raw_usage, reading.parts = usage, raw, parts
+    reading.tier = ("speed", "fast") if raw.get("speed") == "fast" else None
+    reading.charge, reading.context_tokens = _charge(raw), context_tokens
+    reading.compacted |= any(run.get("type") == "compaction" for run in iterations)
 
 
-def with_openai_usage(
+def add_openai_usage(
     reading: Reading, raw: Json, service_tier: str, fees: dict[str, int], additional: Sequence[Part] = ()
-) -> Reading:
+) -> None:
     """For Chat Completions and Responses, which count alike under different names."""
     part = openai_part(raw)
     if part is None:
-        return reading
+        return
     if fees:
         part = replace(part, extras=_non_zero(**part.extras, **fees))
     parts = (part, *additional)
-    return replace(
-        reading,
-        usage=_total(parts),
-        raw_usage=raw,
-        parts=parts,
-        tier=("service_tier", service_tier) if service_tier not in ("", "default") else None,
-        charge=_charge(raw),
-        context_tokens=part.usage.input_tokens,
-    )
+    reading.usage, reading.raw_usage, reading.parts = _total(parts), raw, parts
+    reading.tier = ("service_tier", service_tier) if service_tier not in ("", "default") else None
+    reading.charge, reading.context_tokens = _charge(raw), part.usage.input_tokens
 
 
 def openai_part(raw: Json) -> Part | None:

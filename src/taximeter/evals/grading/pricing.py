@@ -11,7 +11,7 @@ from taximeter.records import Call
 from taximeter.wire.loose import Json, as_text, is_count
 from taximeter.wire.prices import Pricer
 from taximeter.wire.shapes import Price, Reading, Usage
-from taximeter.wire.usage import with_anthropic_usage, with_openai_usage
+from taximeter.wire.usage import add_anthropic_usage, add_openai_usage
 
 _DIGITS = re.compile(r"[0-9]{1,12}")
 _PAIRS = (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens"))
@@ -72,7 +72,10 @@ def _count(key: str, value: Any) -> Any:
 
 
 def _counted(reading: Reading, usage: Json, service_tier: str) -> Reading:
+    counted = replace(reading)
     # The Responses API names its counts as Anthropic does, but includes the cache in the input.
     if is_count(usage.get("prompt_tokens")) or "input_tokens_details" in usage:
-        return with_openai_usage(reading, usage, service_tier, {})
-    return with_anthropic_usage(reading, usage)
+        add_openai_usage(counted, usage, service_tier, {})
+    else:
+        add_anthropic_usage(counted, usage)
+    return counted

@@ -9,7 +9,7 @@ from taximeter.wire.content import plain_message, read_arguments, read_content, 
 from taximeter.wire.faults import fault_within
 from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, is_count, json_text
 from taximeter.wire.shapes import Fault, Reading
-from taximeter.wire.usage import with_openai_usage
+from taximeter.wire.usage import add_openai_usage
 
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
 _FINISHED = ("", "stop", "eos", "eos_token", "tool_calls", "function_call")
@@ -37,7 +37,8 @@ def read_body(body: Json) -> Reading:
         complete=bool(choice),
         fault=_fault(body, choice),
     )
-    return with_openai_usage(reading, _usage_in(body), as_text(body.get("service_tier")), {})
+    add_openai_usage(reading, _usage_in(body), as_text(body.get("service_tier")), {})
+    return reading
 
 
 class ChatStream:

@@ -9,7 +9,7 @@ from taximeter.wire.content import plain_message, read_arguments, read_content, 
 from taximeter.wire.faults import fault_within
 from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in
 from taximeter.wire.shapes import Reading
-from taximeter.wire.usage import with_anthropic_usage
+from taximeter.wire.usage import add_anthropic_usage
 
 _GROWING_FIELD = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
@@ -44,7 +44,8 @@ def read_body(body: Json) -> Reading:
         complete=isinstance(body.get("content"), list),
         fault=fault_within(body) if body.get("error") else None,
     )
-    return with_anthropic_usage(reading, as_dict(body.get("usage")))
+    add_anthropic_usage(reading, as_dict(body.get("usage")))
+    return reading
 
 
 class MessagesStream:

@@ -9,7 +9,7 @@ from taximeter.wire.content import plain_message, read_arguments, read_content, 
 from taximeter.wire.faults import fault_within
 from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, is_count
 from taximeter.wire.shapes import Part, Reading
-from taximeter.wire.usage import openai_part, with_openai_usage
+from taximeter.wire.usage import add_openai_usage, openai_part
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 _TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
@@ -67,7 +67,8 @@ def read_body(body: Json) -> Reading:
         fault=fault_within({"error": error}) if error else None,
     )
     usage, tier = as_dict(body.get("usage")), as_text(body.get("service_tier"))
-    return with_openai_usage(reading, usage, tier, _fees(body, items), _image_parts(body))
+    add_openai_usage(reading, usage, tier, _fees(body, items), _image_parts(body))
+    return reading
 
 
 class ResponsesStream:
