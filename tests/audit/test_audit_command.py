@@ -93,7 +93,7 @@ def test_one_budget_covers_the_clean_pass_and_the_sabotages(project, provider):
     assert "stopped: the budget of $0.001600 is used up" in result.text
 
 
-def test_ctrl_c_reports_what_finished(project, provider):
+def test_ctrl_c_reports_what_finished(project, provider, interruptible):
     def respond(seen):
         if len(provider.requests) < 4:
             return project.able(seen)
@@ -102,11 +102,7 @@ def test_ctrl_c_reports_what_finished(project, provider):
 
     provider.respond = respond
     project.suite()
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        result = project.audit("-j", "1")
-    finally:
-        signal.signal(signal.SIGINT, before)
+    result = project.audit("-j", "1")
     assert (result.code, list(result.outcomes.values())) == (130, ["unnoticed", "undecided", "undecided"])
     stored = Store.open().load()
     assert (stored.stop.cause, stored.cost.calls, stored.cost.unknown) == ("interrupted", 4, 1)

@@ -146,7 +146,7 @@ def test_one_budget_covers_the_session(project, provider):
     assert f"total cost ${provider.bill:.6f}" in outcome.text
 
 
-def test_an_interrupted_session_keeps_its_bill(project):
+def test_an_interrupted_session_keeps_its_bill(project, interruptible):
     project.tests("""
         import signal
 
