@@ -15,11 +15,36 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from taximeter.evals.cases import Case
+from taximeter.evals.checks import context, judge, limits, logic, matching, reply, reply_json, tools
 from taximeter.evals.checks.base import Awaited, Immediate
-from taximeter.evals.checks.matching import Unquoted, Wanted
 from taximeter.records import decimal_text
 
-_BUILT_IN = (Immediate, Awaited, Wanted, Unquoted)
+# Saved baselines hold digests of these labels and of the classes' field names. Rename a class, but never its label.
+_LABELS: dict[type, str] = {
+    context.Compaction: "Compaction",
+    context.NotInContext: "NotInContext",
+    judge.Judge: "Judge",
+    limits.MaxCalls: "MaxCalls",
+    limits.MaxCost: "MaxCost",
+    limits.MaxSeconds: "MaxSeconds",
+    limits.MaxTokens: "MaxTokens",
+    limits.MinCacheShare: "MinCacheShare",
+    logic.AnyOf: "AnyOf",
+    logic.Not: "Not",
+    matching.Unquoted: "Unquoted",
+    matching.Wanted: "Wanted",
+    reply.ReplyContains: "ReplyContains",
+    reply.ReplyLacks: "ReplyLacks",
+    reply.ReplyMatches: "ReplyMatches",
+    reply.ReplyNumber: "ReplyNumber",
+    reply_json.ReplyJson: "ReplyJson",
+    tools.NoRepeatedCalls: "NoRepeatedCalls",
+    tools.NoToolCalls: "NoToolCalls",
+    tools.NoToolErrors: "NoToolErrors",
+    tools.ToolCalled: "ToolCalled",
+    tools.ToolCalls: "ToolCalls",
+    tools.ToolOrder: "ToolOrder",
+}
 _Path = tuple[int, ...]
 """The ids of the objects that enclose a value, to stop at a cycle."""
 
@@ -53,10 +78,12 @@ def _describe(value: Any, path: _Path) -> Any:
         return sorted((_describe(item, path) for item in value), key=json.dumps)
     if isinstance(value, dict):
         return {"items": sorted((_describe(item, path) for item in value.items()), key=lambda i: json.dumps(i[0]))}
-    if isinstance(value, _BUILT_IN) and dataclasses.is_dataclass(value):
+    if label := _LABELS.get(type(value)):
         # Unset fields are left out, so that a new option does not outdate every baseline.
         fields = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {type(value).__name__: {name: _describe(item, path) for name, item in fields if item is not None}}
+        return {label: {name: _describe(item, path) for name, item in fields if item is not None}}
+    if isinstance(value, Immediate | Awaited):
+        raise TypeError(f"the built-in check {type(value).__name__} needs a label in {__name__}._LABELS")
     return _describe_code(value, path)
 
 
