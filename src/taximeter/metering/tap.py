@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, wraps
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +17,6 @@ from taximeter.batching import batched
 from taximeter.concurrency import running_loop
 from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange, begin
 from taximeter.metering.forks import watch_forks
-from taximeter.metering.import_hook import when_imported
 from taximeter.metering.scope import owner
 from taximeter.metering.threads import patch_threads
 from taximeter.redaction import learn_environment
@@ -51,10 +51,13 @@ def reading_of(response: Any) -> Reading | None:
 
 @cache
 def _install_once() -> None:
+    from wrapt import register_post_import_hook
+
     patch_threads()
     watch_forks()
     for library in ("httpx2", "httpx"):
-        when_imported(library, _patch)
+        # The hook runs at once for a module that another thread is still loading. Importing it waits for that thread.
+        register_post_import_hook(lambda module: _patch(import_module(module.__name__)), library)
 
 
 def _patch(httpx: ModuleType) -> None:
