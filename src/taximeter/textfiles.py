@@ -1,23 +1,20 @@
-"""Reads text files however an editor or a spreadsheet saved them."""
+"""Reads text files however an editor or a spreadsheet saved them, and writes files whole or not at all."""
 
 import codecs
 import json
+import os
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from taximeter.errors import UsageError, did_you_mean
 
 MEGABYTE = 2**20
 LARGEST_TEXT = 512 * MEGABYTE
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -36,6 +33,28 @@ def read_text(path: Path | str, limit: int = LARGEST_TEXT) -> str:
     if "\0" in text:
         raise UsageError(f"{path}:{text.count(chr(10), 0, text.index(chr(0))) + 1}: a NUL byte: this is not text")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def write_atomically(path: Path, *, encoding: str = "utf-8", durable: bool = False) -> Iterator[TextIO]:
+    """A file that replaces `path` if the block ends without an error. Line endings are written as they are given.
+
+    A link is followed, permissions are kept and missing folders are made. `durable` waits for the disk.
+    """
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".taximeter-{os.urandom(4).hex()}.tmp")
+    try:
+        with draft.open("x", encoding=encoding, errors="backslashreplace", newline="\n") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -96,16 +115,21 @@ def _read_bytes(path: Path, limit: int) -> bytes:
 
 
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
-    if abs(even - odd) * 4 > len(data[:400]):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    if data.isascii():
-        return "utf-8"
-    # Mostly valid UTF-8 is a damaged file, which Windows-1252 would garble without a word.
+    head, marked = data[:400], data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if marked or (b"\0" in head.rstrip(b"\0") and head.count(0) * 4 > len(head)):
+        from charset_normalizer import from_bytes
+
+        # Odd text is still text, so no threshold applies.
+        found = from_bytes(data, cp_isolation=_WIDE_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+        fitting = (match.encoding for match in found if match.bom or _is_latin(str(match)[:200]))
+        return next(fitting, "utf-16" if marked else "utf-8")  # reading a damaged file this way finds its faulty line
+    # charset-normalizer garbles short files in these two, and takes damaged UTF-8 for Windows-1252.
     readable = data.decode("utf-8", "ignore")
     damaged_bytes = len(data) - len(readable.encode())
     sound_characters = len(readable) - len(readable.encode("ascii", "ignore"))
-    return "utf-8" if sound_characters >= damaged_bytes else "windows-1252"
+    return "utf-8" if sound_characters >= damaged_bytes or data.startswith(codecs.BOM_UTF8) else "windows-1252"
+
+
+def _is_latin(text: str) -> bool:
+    """Text with so many NUL bytes is mostly Latin. Read in the wrong width or byte order, it is not."""
+    return sum("\0" < character <= "\xff" for character in text) * 2 > len(text)
