@@ -18,13 +18,25 @@ from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
-from taximeter.records import Call, CaseResult, Message, Place, Receipt, Run, ToolCall, ToolSpec, Trace, Trial, TurnLog
+from taximeter.records import (
+    Call,
+    CaseResult,
+    Message,
+    Run,
+    SavedResponse,
+    ToolCall,
+    ToolSpec,
+    Trace,
+    Trial,
+    TrialId,
+    TurnLog,
+)
 from taximeter.store.reader import Store
 from taximeter.store.writer import StoreSink
 
 SYSTEM = "You answer questions about Nimbus Labs. " * 25
 TOOLS = tuple(ToolSpec(name, "Does one thing. " * 8, {"type": "object"}) for name in ("calculator", "search"))
-RECEIPT = Receipt("k" * 64, "application/json", json.dumps({"content": "word " * 100}))
+RECEIPT = SavedResponse("k" * 64, "application/json", json.dumps({"content": "word " * 100}))
 CALLS_PER_TRIAL = 3
 TRIALS_PER_CASE = 10
 
@@ -41,7 +53,7 @@ class TimedSink:
         getattr(self._sink, event)(*arguments)
         self.seconds += time.process_time() - began
 
-    def call(self, place: Place, messages: tuple[Message, ...], tool_calls: tuple[ToolCall, ...] = ()) -> Call:
+    def call(self, trial_id: TrialId, messages: tuple[Message, ...], tool_calls: tuple[ToolCall, ...] = ()) -> Call:
         sent = Call(
             model="claude-haiku-4-5",
             system=SYSTEM,
@@ -62,22 +74,22 @@ class TimedSink:
             cost=Decimal("0.000547"),
             complete=True,
         )
-        self.tell("call_started", place, sent)
-        self.tell("call_finished", place, answered, RECEIPT)
+        self.tell("call_started", trial_id, sent)
+        self.tell("call_finished", trial_id, answered, RECEIPT)
         return answered
 
 
-def tool_using_trial(sink: TimedSink, place: Place) -> Trial:
-    prompt = f"A question from {place.case}?"
+def tool_using_trial(sink: TimedSink, trial_id: TrialId) -> Trial:
+    prompt = f"A question from {trial_id.case}?"
     messages, calls = (Message("user", prompt),), []
     for _ in range(CALLS_PER_TRIAL - 1):
         asked = ToolCall("search", {"query": prompt}, os.urandom(8).hex())
         result = f"A passage found for {asked.id}. " * 4
-        calls.append(replace(sink.call(place, messages, (asked,)), tool_calls=(replace(asked, result=result),)))
+        calls.append(replace(sink.call(trial_id, messages, (asked,)), tool_calls=(replace(asked, result=result),)))
         messages += (Message("assistant", tool_calls=(asked,)), Message("tool", result, tool_call_id=asked.id))
-    calls.append(sink.call(place, messages))
+    calls.append(sink.call(trial_id, messages))
     turns = (TurnLog(prompt, calls[-1].text),)
-    return Trial(case=place.case, number=place.trial, verdict="pass", turns=turns, trace=Trace(calls))
+    return Trial(case=trial_id.case, number=trial_id.trial, verdict="pass", turns=turns, trace=Trace(calls))
 
 
 def write_eval(directory: Path, trials: int) -> tuple[float, float]:
@@ -87,7 +99,7 @@ def write_eval(directory: Path, trials: int) -> tuple[float, float]:
     sink.tell("run_started", run, dict.fromkeys(names, "fingerprint"))
     for name in names:
         for number in range(1, TRIALS_PER_CASE + 1):
-            sink.tell("trial_finished", tool_using_trial(sink, Place(name, number)))
+            sink.tell("trial_finished", tool_using_trial(sink, TrialId(name, number)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     cases = [replace(case, explanation="") for case in Store.open(directory).load(run.id).cases]
     sink.tell("run_finished", replace(run, cases=tuple(cases)))
@@ -99,7 +111,7 @@ def write_chat(directory: Path, turns: int) -> float:
     sink.tell("run_started", run, {})
     for turn in range(turns):
         messages += (Message("user", f"Question {turn}. " * 15),)
-        calls.append(sink.call(Place("chat", 1), messages))
+        calls.append(sink.call(TrialId("chat", 1), messages))
         messages += (Message("assistant", f"Answer {turn}. " * 30),)
     trial = Trial(case="chat", verdict="pass", trace=Trace(calls))
     sink.tell("trial_finished", trial)

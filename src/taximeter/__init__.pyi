@@ -3,11 +3,6 @@
 from .agent.loop import Agent as Agent
 from .agent.mcp import mcp_tools as mcp_tools
 from .agent.search import knowledge as knowledge
-from .api.asserting import assert_case as assert_case
-from .api.asserting import assert_case_async as assert_case_async
-from .api.evaluating import evaluate as evaluate
-from .api.evaluating import evaluate_async as evaluate_async
-from .api.evaluating import run_evals as run_evals
 from .errors import AgentError as AgentError
 from .errors import NoVerdictError as NoVerdictError
 from .errors import TaximeterError as TaximeterError
@@ -35,8 +30,8 @@ from .evals.checks.tools import expect_no_tool_errors as expect_no_tool_errors
 from .evals.checks.tools import expect_tool_call as expect_tool_call
 from .evals.checks.tools import expect_tool_calls as expect_tool_calls
 from .evals.checks.tools import expect_tool_order as expect_tool_order
-from .metering.blocks import meter as meter
-from .metering.blocks import record_call as record_call
+from .metering.meter import meter as meter
+from .metering.meter import record_call as record_call
 from .models.scripted import ScriptedModel as ScriptedModel
 from .records import Call as Call
 from .records import CaseResult as CaseResult
@@ -46,3 +41,8 @@ from .records import Run as Run
 from .records import ToolCall as ToolCall
 from .records import Trace as Trace
 from .records import Trial as Trial
+from .run.asserting import assert_case as assert_case
+from .run.asserting import assert_case_async as assert_case_async
+from .run.evaluating import evaluate as evaluate
+from .run.evaluating import evaluate_async as evaluate_async
+from .run.evaluating import run_evals as run_evals

@@ -21,7 +21,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-class Worker:
+class WorkerThread:
     """One thread that runs calls in order. A daemon, unlike an executor's, so a hung call cannot block exit."""
 
     def __init__(self) -> None:
@@ -64,13 +64,13 @@ def _serve(jobs: _Jobs) -> None:
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    with contextlib.closing(Worker()) as worker:
+    with contextlib.closing(WorkerThread()) as worker:
         return await worker.run(function, *args, **kwargs)
 
 
 async def call_either(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await an async function, or run a blocking one in a thread of its own."""
-    with contextlib.closing(Worker()) as worker:
+    with contextlib.closing(WorkerThread()) as worker:
         return await worker.call(function, *args, **kwargs)
 
 

@@ -6,7 +6,7 @@ from support.provider import Reply
 
 from taximeter import Message, ToolCall, meter
 from taximeter.agent.compaction import _split
-from taximeter.models.protocol import Entry
+from taximeter.models.protocol import HistoryEntry
 
 
 def by_size(seen, reply):
@@ -48,7 +48,7 @@ def test_a_cut_never_parts_a_call_from_its_result(turns, threshold):
                 *(Message("tool", "ok", tool_call_id=c.id) for c in calls),
             ]
         messages.append(Message("assistant", "answer"))
-    _, kept = _split([Entry(message) for message in messages[:-1]], threshold)
+    _, kept = _split([HistoryEntry(message) for message in messages[:-1]], threshold)
     asked = [call.id for entry in kept for call in entry.message.tool_calls]
     assert asked == [entry.message.tool_call_id for entry in kept if entry.message.role == "tool"]
     assert kept[0].message.role == "user"

@@ -55,9 +55,9 @@ def test_a_clean_pass_is_kept_when_the_sabotages_are_declined(project, provider)
 
 
 def test_answers_are_read_from_a_real_pipe_one_at_a_time(monkeypatch):
-    reading, writing = os.pipe()
+    parsed, writing = os.pipe()
     monkeypatch.setattr(audit, "_PIPE_SECONDS", 0)
-    with os.fdopen(reading) as pipe, os.fdopen(writing, "wb", buffering=0) as left_open:
+    with os.fdopen(parsed) as pipe, os.fdopen(writing, "wb", buffering=0) as left_open:
         left_open.write(b"y\nn\n")
         monkeypatch.setattr(sys, "stdin", pipe)
         assert [audit._piped_line() for _ in range(3)] == ["y\n", "n\n", ""]

@@ -5,9 +5,9 @@ import pytest
 import yaml
 from support.provider import Failure, Reply, assistant
 
-from taximeter.evals.audit.advice import advise
-from taximeter.evals.audit.sabotage import SPOILED_RESULT, Sabotage, Tamperer
-from taximeter.evals.audit.side_effects import SideEffects
+from taximeter.audit.advice import advise
+from taximeter.audit.sabotage import SPOILED_RESULT, Sabotage, Tamperer
+from taximeter.audit.side_effects import SideEffects
 from taximeter.records import Call, Trace, Trial
 from taximeter.store.reader import Store
 

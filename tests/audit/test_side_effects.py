@@ -1,11 +1,11 @@
 import pytest
 from support.provider import Reply
 
-from taximeter.evals.audit.side_effects import Guard, SideEffects
+from taximeter.audit.side_effects import Guard, SideEffects
 from taximeter.metering.exchange import begin
-from taximeter.metering.ledger import Ledger
-from taximeter.metering.policy import Policy
+from taximeter.metering.limits import RunLimits
 from taximeter.metering.scope import Scope
+from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, ToolSpec
 
 REFUND = {"name": "pays back", "prompt": "Please refund order 7."}
@@ -70,23 +70,23 @@ def test_choices_that_are_not_read_are_not_passed_on(project):
 
 
 def guarded_exchange():
-    ledger = Ledger(Policy(), saboteur=Guard(SideEffects(["refund"])))
-    exchange = begin(Scope(ledger), "POST", "scripted://model/v1/messages", JSON, b'{"model": "m", "messages": []}')
+    meter = TrialMeter(RunLimits(), interceptor=Guard(SideEffects(["refund"])))
+    exchange = begin(Scope(meter), "POST", "scripted://model/v1/messages", JSON, b'{"model": "m", "messages": []}')
     exchange.hold()
-    return ledger, exchange
+    return meter, exchange
 
 
 @pytest.mark.parametrize("ends_first", [True, False])
 def test_an_answer_that_outlives_its_trial_is_not_passed_on(ends_first):
-    ledger, exchange = guarded_exchange()
-    steps = [ledger.close, lambda: exchange.respond(200, JSON)]
+    meter, exchange = guarded_exchange()
+    steps = [meter.close, lambda: exchange.respond(200, JSON)]
     for step in steps if ends_first else reversed(steps):
         step()
     assert exchange.feed(b'{"content": [{"type": "tool_use", "name": "refund"}]}') + exchange.finish() == b""
 
 
 def test_an_answer_that_cannot_be_read_is_not_passed_on():
-    ledger, exchange = guarded_exchange()
+    meter, exchange = guarded_exchange()
     exchange.respond(200, JSON | {"content-encoding": "unheard-of"})
     assert exchange.feed(b"\x00\x01") + exchange.finish() == b""
-    assert "cannot be ruled out" in ledger.problem
+    assert "cannot be ruled out" in meter.problem

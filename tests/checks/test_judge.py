@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 
 from taximeter import meter
-from taximeter.evals.checks.evidence import evidence
 from taximeter.evals.checks.judge import expect_judge
+from taximeter.evals.checks.judge_input import evidence
 from taximeter.evals.checks.logic import expect_any_of, expect_not
 from taximeter.evals.checks.running import models_of
 from taximeter.models.scripted import ScriptedModel
@@ -80,8 +80,10 @@ def test_the_evidence_has_each_prompt_once():
 def test_the_evidence_does_not_depend_on_ids_or_on_which_subagent_ran_first():
     def run(order):
         parent = Call(tool_calls=tuple(ToolCall("ask", {"about": n}, id=n, result="done") for n in "ab"))
-        place = {"agent": "helper", "parent_id": parent.id}
-        children = [Call(parent_tool_call_id=n, tool_calls=(ToolCall("find", result=f"{n}!"),), **place) for n in order]
+        trial_id = {"agent": "helper", "parent_id": parent.id}
+        children = [
+            Call(parent_tool_call_id=n, tool_calls=(ToolCall("find", result=f"{n}!"),), **trial_id) for n in order
+        ]
         return evidence(Trace([parent, *children]), "ok")
 
     assert run("ab") == run("ba") and "b!" in run("ab")

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from taximeter import Call, ToolCall, UsageError
 from taximeter.cli.app import build_app
 from taximeter.evals.suites.load import load_suite
-from taximeter.evals.suites.proposals import Exchange, propose_case
+from taximeter.evals.suites.proposals import AnsweredTurn, propose_case
 from taximeter.evals.suites.saving import append_case
 
 CASE = {"name": "new", "prompt": "Zoë: 中", "checks": ["no_tool_calls", {"max_cost": Decimal("0.0011")}]}
@@ -186,7 +186,7 @@ def test_a_link_and_the_permissions_stay():
 @example("order #123: {x}")
 @example("a\x85\u2028\ufeff\x1b\x00b")
 def test_any_prompt_comes_back_as_typed(prompt):
-    case = propose_case("a", [Exchange(prompt, "Hi", [])] * 2)
+    case = propose_case("a", [AnsweredTurn(prompt, "Hi", [])] * 2)
     for name, empty in (("suite.yaml", "cases: []"), ("suite.yaml", "{cases: []}"), ("suite.json", '{"cases": []}')):
         Path(name).write_text(empty)
         append_case(Path(name), case, None)
@@ -208,11 +208,11 @@ def test_any_prompt_comes_back_as_typed(prompt):
 )
 def test_only_what_a_tool_put_into_the_reply_is_expected_of_it(result, reply, proposed):
     call = Call(tool_calls=(ToolCall("look", {"guests": 12}, result=result),))
-    case = propose_case("a", [Exchange("And in Paris?", reply, [call])])
+    case = propose_case("a", [AnsweredTurn("And in Paris?", reply, [call])])
     assert case["checks"] == [{"tool_call": "look"}, *proposed, "no_tool_errors"]
 
 
 def test_a_failed_tool_and_an_unknown_cost_propose_no_check():
     failed = Call(tool_calls=(ToolCall("look", result="Error: no"),), cost=Decimal("0.000547"))
-    assert propose_case("a", [Exchange("?", "No.", [failed])])["checks"][1:] == [{"max_cost": Decimal("0.0011")}]
-    assert propose_case("a", [Exchange("?", "No.", [failed, Call()])])["checks"] == [{"tool_call": "look"}]
+    assert propose_case("a", [AnsweredTurn("?", "No.", [failed])])["checks"][1:] == [{"max_cost": Decimal("0.0011")}]
+    assert propose_case("a", [AnsweredTurn("?", "No.", [failed, Call()])])["checks"] == [{"tool_call": "look"}]

@@ -9,10 +9,10 @@ from support.agents import CALL_A, HAIKU
 from support.provider import ANTHROPIC_KEY, OPENAI_KEY, Drop, Reply
 from yarl import URL
 
-from taximeter.metering.ledger import Ledger
-from taximeter.metering.policy import Policy
+from taximeter.metering.limits import RunLimits
 from taximeter.metering.proxy import Proxy
 from taximeter.metering.scope import Scope
+from taximeter.metering.trial_meter import TrialMeter
 
 BODY = {"model": HAIKU, "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
 KEY = {"x-api-key": ANTHROPIC_KEY}
@@ -20,12 +20,12 @@ KEY = {"x-api-key": ANTHROPIC_KEY}
 
 @asynccontextmanager
 async def proxied():
-    proxy, ledger = Proxy(), Ledger(Policy())
+    proxy, meter = Proxy(), TrialMeter(RunLimits())
     await proxy.start()
     try:
         async with aiohttp.ClientSession() as client:
-            with proxy.route(Scope(ledger)) as variables:
-                yield client, variables, ledger, proxy
+            with proxy.route(Scope(meter)) as variables:
+                yield client, variables, meter, proxy
     finally:
         await proxy.close()
 
@@ -37,12 +37,12 @@ def test_a_stream_passes_as_it_arrives_and_its_usage_chunk_is_hidden(provider, g
     provider.script(Reply("first second", hold=hold))
 
     async def main():
-        async with proxied() as (client, variables, ledger, _):
+        async with proxied() as (client, variables, meter, _):
             url, headers = f"{variables['OPENAI_BASE_URL']}/chat/completions", {"authorization": f"Bearer {OPENAI_KEY}"}
             async with client.post(url, json={**BODY, "stream": True}, headers=headers) as response:
                 await response.content.readuntil(b"first")
                 hold.set()
-                return await response.read(), ledger.calls()
+                return await response.read(), meter.calls()
 
     rest, [call] = asyncio.run(main())
     assert b"second" in rest and rest.endswith(b"[DONE]\n\n") and b"prompt_tokens" not in rest
@@ -73,8 +73,8 @@ def test_credentials_in_the_users_base_url_reach_the_upstream(provider, monkeypa
 
 def test_only_a_live_secret_path_under_the_upstream_is_served(provider):
     async def main():
-        async with proxied() as (client, variables, ledger, proxy):
-            with proxy.route(Scope(ledger)) as expired:
+        async with proxied() as (client, variables, meter, proxy):
+            with proxy.route(Scope(meter)) as expired:
                 pass
             base = variables["ANTHROPIC_BASE_URL"]
             urls = [
@@ -114,11 +114,11 @@ def test_a_broken_upstream_is_a_broken_connection_and_an_incomplete_call(provide
     provider.script(answer)
 
     async def main():
-        async with proxied() as (client, variables, ledger, _):
+        async with proxied() as (client, variables, meter, _):
             url = f"{variables['ANTHROPIC_BASE_URL']}/v1/messages"
             with pytest.raises(aiohttp.ClientError):
                 await (await client.post(url, json={**BODY, "stream": stream}, headers=KEY)).read()
-            return ledger.calls()
+            return meter.calls()
 
     [call] = asyncio.run(main())
     assert (call.complete, call.rejected, len(provider.requests)) == (False, False, 1)

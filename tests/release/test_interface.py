@@ -20,6 +20,7 @@ from typer.testing import CliRunner
 
 import taximeter
 from taximeter.cli.app import build_app
+from taximeter.run.options import Keywords
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -63,8 +64,8 @@ def python_interface():
 def parameters(name, function):
     listed = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"]
     for position, parameter in enumerate(listed):
-        place = "" if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) else f"{position}: "
-        yield f"{name}({place}{parameter.name}{'' if parameter.default is parameter.empty else '='})"
+        trial_id = "" if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) else f"{position}: "
+        yield f"{name}({trial_id}{parameter.name}{'' if parameter.default is parameter.empty else '='})"
 
 
 def attribute_interface():

@@ -9,13 +9,13 @@ from taximeter.records import (
     Call,
     CaseResult,
     Message,
-    Place,
-    Receipt,
     Run,
+    SavedResponse,
     ToolCall,
     ToolSpec,
     Trace,
     Trial,
+    TrialId,
     TurnLog,
 )
 from taximeter.store.database import store_directory
@@ -23,7 +23,7 @@ from taximeter.store.writer import StoreSink
 
 PRICE = Decimal("0.000547")
 TOOLS = (ToolSpec("calculator", "Evaluate.", {"type": "object", "properties": {"expression": {"type": "string"}}}),)
-RECEIPT = Receipt("request-key", "application/json", '{"content": "42"}')
+RECEIPT = SavedResponse("request-key", "application/json", '{"content": "42"}')
 
 
 def strict_sink(directory=None, **options):
@@ -87,15 +87,15 @@ def start(sink, run, *names):
     sink.run_started(replace(run, cases=()), {name: f"print of {name}" for name in names})
 
 
-def announce(sink, place, call, receipt=RECEIPT):
+def announce(sink, trial_id, call, saved_response=RECEIPT):
     without_results = tuple(replace(each, result=None, is_error=False) for each in call.tool_calls)
-    sink.call_started(place, lost(call))
-    sink.call_finished(place, replace(call, tool_calls=without_results), receipt)
+    sink.call_started(trial_id, lost(call))
+    sink.call_finished(trial_id, replace(call, tool_calls=without_results), saved_response)
 
 
 def play(sink, trial):
     for each in trial.trace:
-        announce(sink, Place(trial.case, trial.number), each)
+        announce(sink, TrialId(trial.case, trial.number), each)
     sink.trial_finished(trial)
 
 

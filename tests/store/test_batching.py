@@ -9,7 +9,7 @@ from support.provider import GREETING
 
 from taximeter import evaluate
 from taximeter.batching import batched
-from taximeter.records import Call, Place, Run
+from taximeter.records import Call, Run, TrialId
 from taximeter.store.database import FILE_NAME, store_directory
 from taximeter.store.writer import StoreSink
 
@@ -24,7 +24,7 @@ def committed(condition, *values):
 def start_call():
     sink, run = StoreSink(warn=pytest.fail), Run(kind="eval", suite="suite.yaml")
     sink.run_started(run, {})
-    yield lambda: sink.call_started(Place("a", 1), Call())
+    yield lambda: sink.call_started(TrialId("a", 1), Call())
     sink.run_finished(run)
 
 

@@ -7,7 +7,7 @@ import pytest
 from store.samples import PRICE, announce, call, query, run_of, start, store, strict_sink, trial
 
 from taximeter.errors import UsageError
-from taximeter.records import Place, Run
+from taximeter.records import Run, TrialId
 from taximeter.store import database, trial_writer
 from taximeter.store.database import store_directory
 from taximeter.store.reader import Store
@@ -97,7 +97,7 @@ def test_ctrl_c_in_the_middle_of_a_write_leaves_the_store_sound(monkeypatch):
     start(sink, run)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(trial_writer, "write_tool_calls", interrupt)
-        announce(sink, Place("sums", 1), run.trials[0].trace[0])
+        announce(sink, TrialId("sums", 1), run.trials[0].trace[0])
     sink.run_finished(run)
     assert Store.open().load() == run
 

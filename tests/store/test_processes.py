@@ -4,7 +4,7 @@ import pytest
 from store.samples import PRICE, RECEIPT, query, run_of, store, trial
 
 from taximeter.errors import UsageError
-from taximeter.records import Place
+from taximeter.records import TrialId
 from taximeter.store.pruning import prune
 from taximeter.store.reader import Store
 from taximeter.store.resuming import find_resumable
@@ -51,7 +51,7 @@ def test_kill_during_case_four_of_ten_keeps_three_results_and_its_calls(python):
     left = find_resumable(None, "suite.yaml", "eval")
     assert [each.case for each in left.trials] == ["case 1", "case 2", "case 3"]
     assert [call.id for call in left.other_calls] == ["paid", "in flight"]
-    assert left.receipts == {Place("case 4", 1): [(left.other_calls[0], RECEIPT)]}
+    assert left.saved_responses == {TrialId("case 4", 1): [(left.other_calls[0], RECEIPT)]}
 
 
 @pytest.mark.parametrize("heard", [1, 40, 300])

@@ -5,7 +5,7 @@ import pytest
 from store.samples import PRICE, RECEIPT, announce, call, play, query, run_of, start, store, strict_sink, trial
 
 from taximeter.errors import UsageError
-from taximeter.records import Cost, Place, Run, Stop
+from taximeter.records import Cost, Run, Stop, TrialId
 from taximeter.store.reader import Store
 from taximeter.store.resuming import find_resumable
 from taximeter.store.writer import StoreSink
@@ -21,7 +21,7 @@ def test_the_total_covers_every_leg_and_a_reused_call_counts_once():
 
     left = resumable()
     assert (left.run.id, left.run.started_at, left.run.seconds) == (first.id, first.started_at, 7.0)
-    assert (left.trials, left.other_calls, left.receipts) == (done, [paid], {Place("d", 1): [(paid, RECEIPT)]})
+    assert (left.trials, left.other_calls, left.saved_responses) == (done, [paid], {TrialId("d", 1): [(paid, RECEIPT)]})
     assert left.fingerprints["d"] == "print of d"
 
     sink, second = strict_sink(), run_of(*left.trials, trial("d", calls=[paid]), id=first.id)
@@ -40,7 +40,7 @@ def test_a_call_that_is_announced_again_is_not_lost_again():
     run = store(run_of(trial(verdict="error", calls=[paid])))
     sink = strict_sink()
     start(sink, run)
-    sink.call_started(Place("sums", 1), replace(paid, cost=None, complete=False))
+    sink.call_started(TrialId("sums", 1), replace(paid, cost=None, complete=False))
     assert list(Store.open().load().calls()) == [paid]
 
 
@@ -93,9 +93,9 @@ def test_receipts_are_kept_only_where_they_can_be_used(kind, keep_text):
 def test_a_verdict_drops_the_receipts_of_abandoned_attempts_too():
     sink = strict_sink()
     start(sink, Run(), "sums")
-    announce(sink, Place("sums", 1), call())
+    announce(sink, TrialId("sums", 1), call())
     play(sink, trial(verdict="fail"))
-    announce(sink, Place("sums", 1), call())
+    announce(sink, TrialId("sums", 1), call())
     assert query("SELECT * FROM receipts") == []
     assert Store.open().load().other_calls.cost == Cost(2 * PRICE, 2 * PRICE, 2, 0)
 
@@ -113,6 +113,6 @@ def test_a_killed_leg_lasts_until_the_last_thing_it_stored():
     began = time.time() - 100
     sink = strict_sink()
     start(sink, Run(suite="suite.yaml", started_at=began), "sums")
-    announce(sink, Place("sums", 1), call(started_at=began + 3, seconds=2.0))
+    announce(sink, TrialId("sums", 1), call(started_at=began + 3, seconds=2.0))
     del sink
     assert resumable().run.seconds == pytest.approx(5)

@@ -16,12 +16,12 @@ from taximeter.records import (
     Complaint,
     Cost,
     Message,
-    Place,
     Run,
     Stop,
     ToolCall,
     ToolSpec,
     Trace,
+    TrialId,
     TurnLog,
 )
 from taximeter.store.database import store_directory
@@ -144,8 +144,8 @@ def test_a_run_under_way_shows_what_it_has():
     play(sink, trial("bad", verdict="fail"))
     play(sink, trial("half"))
     for each in calls:
-        announce(sink, Place("half", 2), each)
-    sink.call_started(Place("half", 2), lost(in_flight))
+        announce(sink, TrialId("half", 2), each)
+    sink.call_started(TrialId("half", 2), lost(in_flight))
     announce(sink, None, call())
 
     loaded, [row] = Store.open().load(), Store.open().runs()
@@ -172,9 +172,9 @@ def test_a_second_attempt_replaces_the_first_and_a_reused_call_counts_once():
 def test_a_response_that_outlives_its_trial_is_still_priced():
     sink, slow = strict_sink(), call()
     start(sink, Run(), "sums")
-    sink.call_started(Place("sums", 1), lost(slow))
+    sink.call_started(TrialId("sums", 1), lost(slow))
     sink.trial_finished(trial(verdict="fail", calls=[lost(slow)]))
-    sink.call_finished(Place("sums", 1), slow, None)
+    sink.call_finished(TrialId("sums", 1), slow, None)
     assert Store.open().load().cost == Cost(PRICE, PRICE, 1, 0)
 
 

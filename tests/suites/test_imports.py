@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from taximeter import UsageError
-from taximeter.api.options import Options
-from taximeter.api.plan import Plan
 from taximeter.evals.suites.imports import import_object
+from taximeter.run.options import Options
+from taximeter.run.plan import Plan
 
 HERE = Path()
 CASES = "cases: [{name: a, prompt: b, checks: [no_tool_calls]}]\n"

@@ -29,9 +29,9 @@ def read(api, body, status=200, cut=False):
     return reader.finish(cut)
 
 
-def price(reading, url=GATEWAY, requested="", pricer=None, at=AT, provider=None):
+def price(parsed, url=GATEWAY, requested="", pricer=None, at=AT, provider=None):
     api = "chat" if url else None
-    return (pricer or Pricer()).price(reading, url=url, api=api, requested_model=requested, at=at, provider=provider)
+    return (pricer or Pricer()).price(parsed, url=url, api=api, requested_model=requested, at=at, provider=provider)
 
 
 def message(usage, model=HAIKU, content=(), stop_reason="end_turn"):

@@ -11,13 +11,13 @@ from taximeter.records import (
     Complaint,
     Cost,
     Message,
-    Place,
     Run,
     RunSummary,
     ToolCall,
     ToolSpec,
     Trace,
     Trial,
+    TrialId,
     TurnLog,
 )
 from taximeter.store.writer import StoreSink
@@ -206,7 +206,7 @@ def store(run, keep_text=True):
     for case in run.cases:
         for made in case.trials:
             for each in made.trace:
-                sink.call_finished(Place(case.name, made.number), each, None)
+                sink.call_finished(TrialId(case.name, made.number), each, None)
             sink.trial_finished(made)
         sink.case_finished(case)
     sink.run_finished(run)

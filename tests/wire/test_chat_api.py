@@ -27,8 +27,8 @@ def test_the_cache_is_counted_once_whatever_its_name(cached):
 
 
 def test_reasoning_is_counted_once():
-    reading = read("chat", completion(tokens(2008, 266, completion_tokens_details={"reasoning_tokens": 261})))
-    assert (reading.usage.reasoning_tokens, price(reading).cost) == (261, Decimal("0.003338"))
+    parsed = read("chat", completion(tokens(2008, 266, completion_tokens_details={"reasoning_tokens": 261})))
+    assert (parsed.usage.reasoning_tokens, price(parsed).cost) == (261, Decimal("0.003338"))
 
 
 def test_tokens_that_only_the_total_has_are_reasoning():
@@ -60,8 +60,8 @@ def test_the_service_tier_selects_the_rates():
     ],
 )
 def test_a_reported_charge_is_preferred_when_it_can_be_believed(url, reported, expected):
-    reading = read("chat", completion(tokens(312, 47, **reported), "anthropic/claude-haiku-4.5"))
-    assert price(reading, url).cost == Decimal(expected)
+    parsed = read("chat", completion(tokens(312, 47, **reported), "anthropic/claude-haiku-4.5"))
+    assert price(parsed, url).cost == Decimal(expected)
 
 
 @pytest.mark.parametrize(
@@ -77,21 +77,21 @@ def test_a_reported_charge_is_preferred_when_it_can_be_believed(url, reported, e
     ],
 )
 def test_stop_reasons_are_put_in_one_vocabulary(finish_reason, fields, expected):
-    reading = read("chat", completion(finish_reason=finish_reason, **fields))
-    assert (reading.stop_reason, reading.raw_stop_reason) == (expected, finish_reason)
+    parsed = read("chat", completion(finish_reason=finish_reason, **fields))
+    assert (parsed.stop_reason, parsed.raw_stop_reason) == (expected, finish_reason)
 
 
 def test_optional_objects_filled_with_empty_strings_mean_nothing():
     blank = {"name": "", "arguments": ""}
     assert read("chat", completion(content="Hi", function_call=blank)).message.tool_calls == ()
-    reading = read("chat", completion(tool_calls=[{**CALL, "custom": {"name": "", "input": ""}}], function_call=blank))
-    assert reading.message.tool_calls == (ToolCall("add", {}, "c1"),)
-    assert reading.native == {"role": "assistant", "content": None, "tool_calls": [CALL]}
+    parsed = read("chat", completion(tool_calls=[{**CALL, "custom": {"name": "", "input": ""}}], function_call=blank))
+    assert parsed.message.tool_calls == (ToolCall("add", {}, "c1"),)
+    assert parsed.native == {"role": "assistant", "content": None, "tool_calls": [CALL]}
 
 
 def test_a_stream_with_no_usage_is_complete_but_unpriced():
-    reading = read("chat", sse(chunk(content="Hi"), chunk("stop"), "[DONE]"))
-    assert (reading.complete, reading.usage, price(reading).cost) == (True, None, None)
+    parsed = read("chat", sse(chunk(content="Hi"), chunk("stop"), "[DONE]"))
+    assert (parsed.complete, parsed.usage, price(parsed).cost) == (True, None, None)
 
 
 @pytest.mark.parametrize(
@@ -140,16 +140,14 @@ def test_what_hosts_need_sent_back_is_gathered_from_a_stream():
 
 def test_thinking_parts_in_the_content_are_reasoning():
     thought = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}]
-    reading = read("chat", sse(chunk(content=thought), chunk(content="Hi")))
-    assert (reading.reasoning, reading.message.text) == ("Hmm.", "Hi")
+    parsed = read("chat", sse(chunk(content=thought), chunk(content="Hi")))
+    assert (parsed.reasoning, parsed.message.text) == ("Hmm.", "Hi")
 
 
 def test_an_error_chunk_is_a_fault_and_its_usage_is_kept():
-    reading = read(
-        "chat", sse(chunk(content="H"), {**USAGE_CHUNK, "error": {"code": 502, "message": "Gone"}}, "[DONE]")
-    )
-    assert (reading.fault, reading.stop_reason) == (Fault("transient", "Gone"), None)
-    assert price(reading).cost == Decimal("0.000547")
+    parsed = read("chat", sse(chunk(content="H"), {**USAGE_CHUNK, "error": {"code": 502, "message": "Gone"}}, "[DONE]"))
+    assert (parsed.fault, parsed.stop_reason) == (Fault("transient", "Gone"), None)
+    assert price(parsed).cost == Decimal("0.000547")
 
 
 def test_an_error_in_a_whole_200_is_a_fault():

@@ -29,8 +29,8 @@ from taximeter.wire.shapes import Fault
     ],
 )
 def test_an_error_status_has_its_kind_and_the_providers_words(status, error, kind):
-    reading = read("chat", {"error": error}, status)
-    assert (reading.fault, reading.usage) == (Fault(kind, error["message"]), None)
+    parsed = read("chat", {"error": error}, status)
+    assert (parsed.fault, parsed.usage) == (Fault(kind, error["message"]), None)
 
 
 @pytest.mark.parametrize(

@@ -12,20 +12,20 @@ from support.wire_samples import AT, GATEWAY, HAIKU, URLS, price
 from taximeter.errors import UsageError
 from taximeter.wire.prices import Pricer
 from taximeter.wire.pricing import table
-from taximeter.wire.shapes import Part, Reading, Usage
+from taximeter.wire.shapes import ParsedResponse, Part, Usage
 
 A = Usage(input_tokens=312, output_tokens=47)
 COST_OF_A = Decimal("0.000547")
 OLLAMA = "http://localhost:11434/v1/chat/completions"
 OWN = {"Mine": {"input": 0.1, "output": "0.3"}}
 COST_AT_OWN = Decimal("0.0000453")
-ENTRIES = [table.Entry(provider, model) for provider in providers for model in provider.models]
+ENTRIES = [table.PriceEntry(provider, model) for provider in providers for model in provider.models]
 CHANGING = [entry for entry in ENTRIES if isinstance(entry.model.prices, list) or entry.model.price_variants]
 TIERS = [None, ("service_tier", "flex"), ("service_tier", "priority"), ("service_tier", "odd"), ("speed", "fast")]
 
 
 def call_a(model, **fields):
-    return Reading(model=model, usage=A, **fields)
+    return ParsedResponse(model=model, usage=A, **fields)
 
 
 def test_a_price_is_exact_and_says_where_it_came_from():
@@ -72,7 +72,9 @@ def test_a_price_follows_the_hour_and_the_long_context_cliff():
         price(call_a("deepseek-v4-flash"), "https://api.deepseek.com", at=AT - ago).cost for ago in (7200, 7201)
     ]
     assert deepseek[1] == 2 * deepseek[0]
-    long = [price(Reading(model="claude-sonnet-4-5", usage=Usage(input_tokens=n))).cost for n in (200_000, 200_001)]
+    long = [
+        price(ParsedResponse(model="claude-sonnet-4-5", usage=Usage(input_tokens=n))).cost for n in (200_000, 200_001)
+    ]
     assert long == [Decimal("0.6"), Decimal("1.200006")]
 
 
@@ -158,9 +160,9 @@ def test_own_rates_match_either_name_and_beat_a_free_model_or_a_charge(answered,
 
 def test_own_cache_rates_default_to_the_next_wider_rate():
     usage = Usage(input_tokens=10, cache_read_tokens=2, cache_write_tokens=5)
-    reading = Reading(model="m", usage=usage, parts=(Part(usage, extras={"cache_write_1h_tokens": 1}),))
+    parsed = ParsedResponse(model="m", usage=usage, parts=(Part(usage, extras={"cache_write_1h_tokens": 1}),))
     pricer = Pricer({"openai:m": {"input": 1, "output": 0, "cache_write": 3}})
-    assert price(reading, pricer=pricer).cost == Decimal("0.00002")
+    assert price(parsed, pricer=pricer).cost == Decimal("0.00002")
 
 
 def test_a_search_at_own_rates_takes_its_fee_from_the_table_or_is_unknown():

@@ -48,38 +48,38 @@ def expected_cost(name, recording):
 def test_each_gives_its_tokens_tools_and_cost(recordings):
     seen, expected = {}, {}
     for name, recording in recordings.items():
-        reading, _ = read(recording)
+        parsed, _ = read(recording)
         if recording["expect"] is None:
-            seen[name], expected[name] = reading.fault is not None, True
+            seen[name], expected[name] = parsed.fault is not None, True
             continue
         model = recording["request"].get("model", "")
-        price = Pricer().price(reading, url=recording["url"], api=api_of(recording), requested_model=model, at=AT)
+        price = Pricer().price(parsed, url=recording["url"], api=api_of(recording), requested_model=model, at=AT)
         expected[name] = {**recording["expect"], "cost_usd": expected_cost(name, recording), "fault": None}
         seen[name] = {
-            "model": reading.model,
-            "stop": reading.raw_stop_reason,
-            "tools": [call.name for call in reading.message.tool_calls],
-            **{count: getattr(reading.usage, count, None) for count in COUNTS},
+            "model": parsed.model,
+            "stop": parsed.raw_stop_reason,
+            "tools": [call.name for call in parsed.message.tool_calls],
+            **{count: getattr(parsed.usage, count, None) for count in COUNTS},
             "cost_usd": price.cost,
-            "fault": reading.fault,
+            "fault": parsed.fault,
         }
-        assert reading.complete, name
+        assert parsed.complete, name
     assert {name: (seen[name], expected[name]) for name in seen if seen[name] != expected[name]} == {}
 
 
 def test_small_chunks_read_the_same_and_show_the_reply(recordings):
     for name, recording in recordings.items():
-        reading, shown = read(recording, size=61)
-        assert reading == read(recording)[0], name
+        parsed, shown = read(recording, size=61)
+        assert parsed == read(recording)[0], name
         if "-sse-" in name:
-            assert shown == reading.message.text, name
+            assert shown == parsed.message.text, name
 
 
 def test_a_turn_that_is_sent_back_reads_as_it_was_received(recordings):
     for name, recording in recordings.items():
-        reading, _ = read(recording)
-        if reading.native:
-            assert read_request(api_of(recording), {"messages": [reading.native]}).messages == (reading.message,), name
+        parsed, _ = read(recording)
+        if parsed.native:
+            assert read_request(api_of(recording), {"messages": [parsed.native]}).messages == (parsed.message,), name
 
 
 def test_every_request_has_its_model_and_conversation(recordings):

@@ -17,9 +17,9 @@ def cost(body):
 def test_the_compaction_endpoint_is_a_priced_call_with_no_reply():
     kept = [{"type": "message", "role": "user", "content": "Hi"}, {"type": "compaction", "encrypted_content": "x"}]
     usage = {"input_tokens": 312, "output_tokens": 47}
-    reading = read("responses", {"id": "cmp_1", "object": "response.compaction", "output": kept, "usage": usage})
-    assert (reading.compacted, reading.complete, reading.message.text) == (True, True, "")
-    assert price(reading, requested=HAIKU).cost == Decimal("0.000547")
+    parsed = read("responses", {"id": "cmp_1", "object": "response.compaction", "output": kept, "usage": usage})
+    assert (parsed.compacted, parsed.complete, parsed.message.text) == (True, True, "")
+    assert price(parsed, requested=HAIKU).cost == Decimal("0.000547")
 
 
 def test_searches_are_counted_from_the_items_unless_the_response_counts_them():
@@ -45,8 +45,8 @@ def test_cache_writes_cost_extra():
 def test_a_response_that_stopped_early_is_whole_and_billed(reason, expected):
     body = response(OUTPUT_ITEMS, "incomplete", incomplete_details={"reason": reason})
     stream = sse({"type": "response.incomplete", "response": body})
-    reading = read("responses", stream)
-    assert (reading.stop_reason, reading.raw_stop_reason, reading.complete) == (expected, "incomplete", True)
+    parsed = read("responses", stream)
+    assert (parsed.stop_reason, parsed.raw_stop_reason, parsed.complete) == (expected, "incomplete", True)
     assert cost(stream) == TOKENS
 
 
@@ -57,8 +57,8 @@ def test_a_failed_response_is_a_fault():
 
 def test_an_error_event_is_a_fault():
     error = {"type": "error", "code": "insufficient_quota", "message": "No credit"}
-    reading = read("responses", sse(STREAMS["responses"][0], error))
-    assert (reading.fault, reading.complete) == (Fault("quota", "No credit"), False)
+    parsed = read("responses", sse(STREAMS["responses"][0], error))
+    assert (parsed.fault, parsed.complete) == (Fault("quota", "No credit"), False)
 
 
 def test_a_queued_background_response_is_unpriced_and_not_free():
@@ -67,8 +67,8 @@ def test_a_queued_background_response_is_unpriced_and_not_free():
 
 
 def test_a_refusal_is_the_reply():
-    reading = read("responses", response([{"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}]))
-    assert (reading.stop_reason, reading.message.text) == ("refusal", "No.")
+    parsed = read("responses", response([{"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}]))
+    assert (parsed.stop_reason, parsed.message.text) == ("refusal", "No.")
 
 
 def test_a_final_event_with_no_output_keeps_the_streamed_items():

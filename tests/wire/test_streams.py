@@ -43,10 +43,10 @@ def each_spoiling(value):
 
 @each_api
 def test_a_stream_gives_the_turn_and_its_tokens(api):
-    reading = read(api, sse(*STREAMS[api]))
-    assert (reading.message, reading.reasoning, reading.stop_reason) == (TURN, "Hmm.", "tool_use")
-    assert (reading.usage, reading.context_tokens) == (Usage(input_tokens=312, output_tokens=47), 312)
-    assert reading.complete and reading.fault is None
+    parsed = read(api, sse(*STREAMS[api]))
+    assert (parsed.message, parsed.reasoning, parsed.stop_reason) == (TURN, "Hmm.", "tool_use")
+    assert (parsed.usage, parsed.context_tokens) == (Usage(input_tokens=312, output_tokens=47), 312)
+    assert parsed.complete and parsed.fault is None
 
 
 @each_api
@@ -63,9 +63,9 @@ def test_any_chunking_and_line_ending_reads_the_same(api, cuts, newline):
 def test_a_stream_cut_before_its_final_event_is_incomplete(api):
     body = sse(*STREAMS[api])
     for length in range(0, len(body) - 2, 7):
-        reading = read(api, body[:length], cut=True)
-        assert not reading.complete
-        assert TURN.text.startswith(reading.message.text)
+        parsed = read(api, body[:length], cut=True)
+        assert not parsed.complete
+        assert TURN.text.startswith(parsed.message.text)
 
 
 @each_api
@@ -81,8 +81,8 @@ def test_a_stream_closed_after_its_final_event_is_complete(api):
 
 @each_api
 def test_an_unreadable_event_makes_the_stream_incomplete_but_the_rest_is_read(api):
-    reading = read(api, sse(STREAMS[api][0], "{oops", *STREAMS[api][1:]))
-    assert (reading.complete, reading.message) == (False, TURN)
+    parsed = read(api, sse(STREAMS[api][0], "{oops", *STREAMS[api][1:]))
+    assert (parsed.complete, parsed.message) == (False, TURN)
 
 
 @each_api
@@ -107,9 +107,9 @@ def test_a_mislabelled_body_is_read_for_what_it_is(api):
 def test_a_body_that_is_no_response_is_incomplete_and_unpriced(api, body):
     reader = ResponseReader(api, 200, "application/json")
     reader.feed(body)
-    reading = reader.finish()
-    assert not reading.complete
-    assert price(reading, requested="gpt-4o").cost is None
+    parsed = reader.finish()
+    assert not parsed.complete
+    assert price(parsed, requested="gpt-4o").cost is None
 
 
 @each_api
@@ -119,9 +119,9 @@ def test_a_value_of_the_wrong_type_anywhere_never_raises(api):
     for index, event in enumerate(events):
         bodies += [sse(*events[:index], wrong, *events[index:][:2]) for wrong in each_spoiling(event)]
     for body in bodies:
-        reading = read(api, body)
-        assert isinstance(reading.message.text, str) and isinstance(reading.model, str)
-        assert (price(reading).cost or 0) >= 0
+        parsed = read(api, body)
+        assert isinstance(parsed.message.text, str) and isinstance(parsed.model, str)
+        assert (price(parsed).cost or 0) >= 0
 
 
 @pytest.mark.parametrize("api", ["messages", "chat"])

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from taximeter.metering.scope import acting_as
-from taximeter.models.protocol import Entry, Model, Request
+from taximeter.models.protocol import HistoryEntry, Model, Request
 from taximeter.records import COMPACTOR, Message
 
 _HEADING = "Summary of the conversation so far:\n"
@@ -16,25 +16,27 @@ _INSTRUCTIONS = (
 _CHARACTERS_PER_TOKEN = 4
 
 
-def estimated_tokens(entries: Sequence[Entry]) -> int:
+def estimated_tokens(entries: Sequence[HistoryEntry]) -> int:
     return len(_transcript(entries)) // _CHARACTERS_PER_TOKEN
 
 
-async def compacted(history: list[Entry], model: Model, *, threshold: int, max_tokens: int) -> list[Entry]:
+async def compacted(
+    history: list[HistoryEntry], model: Model, *, threshold: int, max_tokens: int
+) -> list[HistoryEntry]:
     """`history` itself when there is nothing to fold, or the model gives no summary."""
     folded, kept = _split(history, threshold)
     if not folded:
         return history
-    task = Entry(Message("user", f"{_transcript(folded)}\n\nSummarise the conversation above."))
+    task = HistoryEntry(Message("user", f"{_transcript(folded)}\n\nSummarise the conversation above."))
     with acting_as(COMPACTOR):
-        reading = await model.complete(Request(system=_INSTRUCTIONS, history=[task], max_tokens=max_tokens))
-    summary = reading.message.text.strip()
-    if not summary or reading.stop_reason == "refusal":
+        parsed = await model.complete(Request(system=_INSTRUCTIONS, history=[task], max_tokens=max_tokens))
+    summary = parsed.message.text.strip()
+    if not summary or parsed.stop_reason == "refusal":
         return history
-    return [Entry(Message("user", _HEADING + summary)), *kept]
+    return [HistoryEntry(Message("user", _HEADING + summary)), *kept]
 
 
-def _split(history: list[Entry], threshold: int) -> tuple[list[Entry], list[Entry]]:
+def _split(history: list[HistoryEntry], threshold: int) -> tuple[list[HistoryEntry], list[HistoryEntry]]:
     """What to fold and what to keep. A cut falls before a prompt or an answer, so never before a tool's result."""
     answers = [index for index, entry in enumerate(history) if entry.message.role == "assistant"]
     prompts = [index for index, entry in enumerate(history) if entry.message.role == "user"]
@@ -49,7 +51,7 @@ def _split(history: list[Entry], threshold: int) -> tuple[list[Entry], list[Entr
     return [], history
 
 
-def _transcript(entries: Sequence[Entry]) -> str:
+def _transcript(entries: Sequence[HistoryEntry]) -> str:
     lines = []
     for entry in entries:
         message = entry.message

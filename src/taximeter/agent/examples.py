@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from taximeter.errors import UsageError
-from taximeter.models.protocol import Entry
+from taximeter.models.protocol import HistoryEntry
 from taximeter.records import Message, ToolCall
 
 Example = tuple[str, str] | tuple[str, Sequence[ToolCall], str]
 
 
-def example_history(examples: Sequence[Example]) -> list[Entry]:
+def example_history(examples: Sequence[Example]) -> list[HistoryEntry]:
     messages: list[Message] = []
     for number, example in enumerate(examples, 1):
         match example:
@@ -22,7 +22,7 @@ def example_history(examples: Sequence[Example]) -> list[Entry]:
                 raise UsageError(
                     f"example {number} must be (prompt, reply), or (prompt, [ToolCall(..., result=...)], reply)"
                 )
-    return [Entry(message) for message in messages]
+    return [HistoryEntry(message) for message in messages]
 
 
 def _has_result(call: object) -> bool:

@@ -16,9 +16,9 @@ from taximeter.concurrency import run_blocking
 from taximeter.errors import AgentError, UsageError
 from taximeter.metering.scope import acting_as
 from taximeter.models.choose import DEFAULT_MODEL, resolve_model
-from taximeter.models.protocol import Entry, Model, Request
+from taximeter.models.protocol import HistoryEntry, Model, Request
 from taximeter.records import Message
-from taximeter.wire.shapes import Reading
+from taximeter.wire.shapes import ParsedResponse
 
 # The provider wants the turn sent back so that it can go on.
 _UNFINISHED = ("pause_turn", "compaction")
@@ -109,33 +109,33 @@ class Agent:
         await self._toolbox.close()
 
     def _start_over(self) -> None:
-        self._history: list[Entry] = []
+        self._history: list[HistoryEntry] = []
         self._context_tokens = 0
         self._toolbox = Toolbox(self._tools, self._tool_timeout)
 
     async def _turn(self, model: Model, prompt: str, on_text: Callable[[str], None] | None) -> str:
-        history, news, tokens = self._history, [Entry(Message("user", prompt))], self._context_tokens
+        history, news, tokens = self._history, [HistoryEntry(Message("user", prompt))], self._context_tokens
         threshold = self._compact_at and min(self._compact_at, (model.window or sys.maxsize) * 2 // 3)
         for _ in range(self._max_steps):
             history = [*history, *news]
             if threshold and tokens + estimated_tokens(news) > threshold:
                 history = await compacted(history, model, threshold=threshold, max_tokens=self._max_tokens)
-            reading = await model.complete(self._request(history, on_text))
-            answer = Entry(reading.message, reading.native)
-            tokens = (reading.context_tokens or estimated_tokens(history)) + estimated_tokens([answer])
-            if reading.stop_reason == "tool_use" and reading.message.tool_calls:
-                news = [Entry(result) for result in await self._toolbox.run(reading.message.tool_calls)]
-            elif reading.stop_reason in _UNFINISHED:
+            parsed = await model.complete(self._request(history, on_text))
+            answer = HistoryEntry(parsed.message, parsed.native)
+            tokens = (parsed.context_tokens or estimated_tokens(history)) + estimated_tokens([answer])
+            if parsed.stop_reason == "tool_use" and parsed.message.tool_calls:
+                news = [HistoryEntry(result) for result in await self._toolbox.run(parsed.message.tool_calls)]
+            elif parsed.stop_reason in _UNFINISHED:
                 news = []
             else:
                 # A refused turn is forgotten, since it would get every later one refused too.
-                if reading.stop_reason != "refusal":
-                    self._history, self._context_tokens = [*history, _last_word(reading)], tokens
-                return reading.message.text
+                if parsed.stop_reason != "refusal":
+                    self._history, self._context_tokens = [*history, _last_word(parsed)], tokens
+                return parsed.message.text
             history = [*history, answer]
         raise AgentError(f"the agent was still calling tools after {self._max_steps} steps (max_steps)")
 
-    def _request(self, history: list[Entry], on_text: Callable[[str], None] | None) -> Request:
+    def _request(self, history: list[HistoryEntry], on_text: Callable[[str], None] | None) -> Request:
         return Request(
             system=self._system,
             history=[*self._examples, *history],
@@ -168,11 +168,11 @@ def _as_source(tool: Callable[..., Any] | Tool | McpTools) -> Tool | McpTools:
     return function_tool(tool)
 
 
-def _last_word(reading: Reading) -> Entry:
+def _last_word(parsed: ParsedResponse) -> HistoryEntry:
     """The answer that ends a turn, in a form that is valid to send back: not empty, and with no unanswered call."""
-    text = reading.message.text
-    if not text.strip() and reading.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
-        raise AgentError(f"the model stopped ({reading.stop_reason or 'no reason given'}) before it said anything")
-    if text.strip() and not reading.message.tool_calls:
-        return Entry(reading.message, reading.native)
-    return Entry(Message("assistant", text.strip() or "(no reply)"))
+    text = parsed.message.text
+    if not text.strip() and parsed.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
+        raise AgentError(f"the model stopped ({parsed.stop_reason or 'no reason given'}) before it said anything")
+    if text.strip() and not parsed.message.tool_calls:
+        return HistoryEntry(parsed.message, parsed.native)
+    return HistoryEntry(Message("assistant", text.strip() or "(no reply)"))

@@ -33,7 +33,7 @@ def _before_any_command(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
     """A priced trace of every model call an LLM agent makes, and evals that read it."""
-    from taximeter.api.keys import load_env_file
+    from taximeter.run.keys import load_env_file
 
     load_env_file(Path.cwd())
 

@@ -14,7 +14,7 @@ from typer import Argument, Exit, Option
 from taximeter.cli import flags
 
 if TYPE_CHECKING:
-    from taximeter.evals.audit.planning import AuditPlan
+    from taximeter.audit.planning import AuditPlan
     from taximeter.evals.cases import Case
     from taximeter.report.screen import Screen
 
@@ -41,15 +41,15 @@ def command(
     Tools really run, so it shows its plan and asks first. Exits 0 if every sabotage was noticed, 1 if one was not,
     2 if the plan was not agreed to, and 3 if one is undecided.
     """
-    from taximeter.api.auditing import audit
-    from taximeter.api.harness import Harness
-    from taximeter.api.options import Options
-    from taximeter.api.reports import check_output
-    from taximeter.api.suite_files import load_suites, run_name
-    from taximeter.report.audit import AuditProgress, print_findings, stop_line
-    from taximeter.report.audit_json import write_audit_json
+    from taximeter.audit.json_report import write_audit_json
+    from taximeter.audit.output import AuditProgress, print_findings, stop_line
+    from taximeter.audit.session import audit
     from taximeter.report.files import STDOUT
     from taximeter.report.screen import Screen
+    from taximeter.run.lifecycle import Harness
+    from taximeter.run.options import Options
+    from taximeter.run.outputs import check_output
+    from taximeter.run.suite_files import load_suites, run_name
 
     if json is not None:
         check_output(json, suite)
@@ -88,14 +88,14 @@ class _Questions:
         self._piped = ""
 
     def to_clean_pass(self, cases: Sequence["Case"], known: "AuditPlan") -> bool:
-        from taximeter.report.audit import clean_pass_lines
+        from taximeter.audit.output import clean_pass_lines
 
         self._screen.write(clean_pass_lines([case.name for case in cases], self._side_effects, self._budget))
         self.warn(known)
         return self._agrees("Run the clean pass?" if _at_a_terminal() else "Run the clean pass and the sabotages?")
 
     def to_sabotage(self, plan: "AuditPlan", source_runs: Sequence[str]) -> bool:
-        from taximeter.report.audit import plan_lines
+        from taximeter.audit.output import plan_lines
 
         self._screen.hide_status()
         self._screen.write(plan_lines(plan, source_runs, self._side_effects, self._budget))
@@ -103,7 +103,7 @@ class _Questions:
         return self._agrees("Run the sabotages?")
 
     def warn(self, plan: "AuditPlan") -> None:
-        from taximeter.report.audit import warning_lines
+        from taximeter.audit.output import warning_lines
 
         self._screen.write(warning_lines([warning for warning in plan.warnings if warning not in self._warned]))
         self._warned.update(plan.warnings)

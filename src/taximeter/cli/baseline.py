@@ -28,15 +28,15 @@ def command(
 
     Failures are measurements here. The file is written only when every trial got a verdict.
     """
-    from taximeter.api.harness import Harness
-    from taximeter.api.options import Options
-    from taximeter.api.reports import check_output
-    from taximeter.api.suite_files import load_suites, run_name
     from taximeter.concurrency import run_blocking
     from taximeter.evals.gate.baseline_file import Baseline, baseline_text
     from taximeter.evals.gate.threshold import RecordingGate
     from taximeter.report.files import STDOUT, open_report
     from taximeter.report.terminal import TerminalSink
+    from taximeter.run.lifecycle import Harness
+    from taximeter.run.options import Options
+    from taximeter.run.outputs import check_output
+    from taximeter.run.suite_files import load_suites, run_name
 
     check_output(output, *suites)
     options = Options(

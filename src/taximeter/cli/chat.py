@@ -28,11 +28,11 @@ def command(
     otel_text: flags.OtelText = False,
 ) -> None:
     """Talk to an agent, and see each call and its price."""
-    from taximeter.api.chatting import Chat, is_suite_file, suite_for
-    from taximeter.api.options import Options, warn
-    from taximeter.api.reports import ReportFiles, otel_sinks
-    from taximeter.cli.repl import converse
-    from taximeter.report.chat import ChatView
+    from taximeter.chat.output import ChatView
+    from taximeter.chat.repl import converse
+    from taximeter.chat.session import Chat, is_suite_file, suite_for
+    from taximeter.run.options import Options, warn
+    from taximeter.run.outputs import ReportFiles, otel_sinks
 
     options = Options(
         name=agent,

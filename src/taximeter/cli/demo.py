@@ -27,13 +27,13 @@ def command(
     Live on Haiku 4.5 if ANTHROPIC_API_KEY is set. With no key and no --model, a real model's recorded answers are
     replayed, while the agent, its tools and the checks really run.
     """
-    from taximeter.api.evaluating import gate_for
-    from taximeter.api.harness import Harness
-    from taximeter.api.options import Options
-    from taximeter.api.reports import ReportFiles
     from taximeter.cli.outputs import outputs
     from taximeter.concurrency import run_blocking
     from taximeter.evals.suites.load import load_suite
+    from taximeter.run.evaluating import gate_for
+    from taximeter.run.lifecycle import Harness
+    from taximeter.run.options import Options
+    from taximeter.run.outputs import ReportFiles
 
     if model or os.environ.get("ANTHROPIC_API_KEY"):
         options = Options(name="demo", model=model, price_as=price_as)

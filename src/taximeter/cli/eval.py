@@ -51,14 +51,14 @@ def command(
 
     Exits 0 if the gate passes, 1 if it is red, 2 on wrong usage or credentials, and 3 if there is no verdict.
     """
-    from taximeter.api.cluster.joining import on_cluster
-    from taximeter.api.evaluating import gate_for
-    from taximeter.api.harness import Harness
-    from taximeter.api.options import Options
-    from taximeter.api.reports import ReportFiles, otel_sinks
-    from taximeter.api.suite_files import load_suites, run_name
     from taximeter.cli.outputs import outputs
     from taximeter.concurrency import run_blocking
+    from taximeter.run.evaluating import gate_for
+    from taximeter.run.lifecycle import Harness
+    from taximeter.run.options import Options
+    from taximeter.run.outputs import ReportFiles, otel_sinks
+    from taximeter.run.ray.joining import on_cluster
+    from taximeter.run.suite_files import load_suites, run_name
 
     options = Options(
         name=run_name(suites, keyword, tags or ()),
@@ -84,6 +84,6 @@ def command(
         plan = harness.plan(load_suites(suites, keyword, tags or ()))
         gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))
         where = nullcontext((plan, None)) if ray is None else on_cluster(ray, harness, plan, keyword, tags or ())
-        with where as (plan, player):
-            run = run_blocking(harness.run(plan, gate, [*sinks, *otel_sinks(otel, otel_text)], player=player))
+        with where as (plan, executor):
+            run = run_blocking(harness.run(plan, gate, [*sinks, *otel_sinks(otel, otel_text)], executor=executor))
     raise Exit(run.exit_code)

@@ -34,11 +34,11 @@ def command(
 
     The agent does not run, and only judges spend. Exits as `eval` does.
     """
-    from taximeter.api.grading import grade
-    from taximeter.api.options import Options
-    from taximeter.api.reports import ReportFiles
-    from taximeter.api.suite_files import run_name
     from taximeter.cli.outputs import outputs
+    from taximeter.grade.session import grade
+    from taximeter.run.options import Options
+    from taximeter.run.outputs import ReportFiles
+    from taximeter.run.suite_files import run_name
 
     options = Options(
         name=run_name([suite], keyword, tags or ()),

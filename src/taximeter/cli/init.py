@@ -23,9 +23,9 @@ _LINES_THAT_IGNORE_ENV = {b".env", b"/.env", b"**/.env", b".env*", b"*.env"}
 
 def command(folder: Annotated[Path, Argument(metavar="[DIR]", help="Made if it is missing.")] = Path()) -> None:
     """Write a small agent, a suite and a CI workflow to start from. No file is overwritten."""
-    from taximeter.api.keys import load_env_file
     from taximeter.report.screen import Screen
     from taximeter.report.text import one_line
+    from taximeter.run.keys import load_env_file
 
     screen, skipped = Screen(), []
 

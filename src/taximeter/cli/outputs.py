@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
-from taximeter.api.options import Options, warn
-from taximeter.api.reports import ReportFiles
 from taximeter.errors import UsageError
 from taximeter.records import Run, Sink
 from taximeter.report.terminal import TerminalSink
+from taximeter.run.options import Options, warn
+from taximeter.run.outputs import ReportFiles
 
 
 @contextmanager

@@ -28,8 +28,8 @@ def command(
 
     A single argument that names no run is a case of the last run. Files always hold the whole run.
     """
-    from taximeter.api.reports import ReportFiles
     from taximeter.report.terminal import print_run
+    from taximeter.run.outputs import ReportFiles
     from taximeter.store.reader import Store
 
     files = ReportFiles.asked(json=json, junit=junit, markdown=markdown, html=html)

@@ -28,19 +28,19 @@ def command(
 
     The program keeps its input, output and exit code; the trace goes to stderr. Exits 3 if --budget stopped it.
     """
-    from taximeter.api.options import Options, warn
-    from taximeter.api.programs import run_program
-    from taximeter.api.reports import ReportFiles, otel_sinks
-    from taximeter.api.sessions import MeteredSession
     from taximeter.concurrency import run_blocking
     from taximeter.report.live import LiveSink
+    from taximeter.run.options import Options, warn
+    from taximeter.run.outputs import ReportFiles, otel_sinks
+    from taximeter.run.sessions import MeteredSession
+    from taximeter.targets.program import run_program
     from taximeter.wire.prices import Pricer
 
     options = Options(name=shlex.join(program), budget=budget, stream_usage=not no_stream_usage, store=store)
     sinks = [LiveSink(sys.stderr), ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
     with MeteredSession("trace", options, Pricer(flags.parsed_prices(prices), price_as), sinks) as session:
         code = run_blocking(run_program(program, session.scope))
-        if not session.ledger.calls():
+        if not session.meter.calls():
             warn(
                 "nothing was metered: the program made no model call, or ignores ANTHROPIC_BASE_URL and OPENAI_BASE_URL"
             )

@@ -24,10 +24,10 @@ def command(
     no_open: Annotated[bool, typer.Option("--no-open", help="Write the page without opening a browser.")] = False,
 ) -> None:
     """Open a stored run in the browser, as one self-contained page."""
-    from taximeter.api.reports import check_output
     from taximeter.report.files import STDOUT
     from taximeter.report.html.page import write_html
     from taximeter.report.text import printable
+    from taximeter.run.outputs import check_output
     from taximeter.store.reader import Store
 
     store = Store.open()

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from taximeter.metering.scope import Scope
 from taximeter.records import MAIN, Call
-from taximeter.wire.shapes import Price, Prompt, Reading
+from taximeter.wire.shapes import ParsedResponse, Price, Prompt
 
 
 def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str | None = None) -> Call:
     """The call placed in its trial's tree. Until it is `answered` it reads as lost, with an unknown cost."""
-    ledger, agent = scope.ledger, agent or scope.agent
+    meter, agent = scope.meter, agent or scope.agent
     call = Call(
         id=call_id,
         agent=agent or MAIN,
         parent_id=scope.parent_id,
         parent_tool_call_id=scope.parent_tool_call_id,
-        turn=ledger.turn,
+        turn=meter.turn,
         attribution=scope.attribution,
         model=prompt.model,
         api=api,
@@ -30,13 +30,13 @@ def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str |
         settings=prompt.settings,
     )
     for view in scope.views:
-        view.append((ledger, call_id))
-    return ledger.place_call(call, named=agent is not None)
+        view.append((meter, call_id))
+    return meter.place_call(call, named=agent is not None)
 
 
 def answered(
     call: Call,
-    reading: Reading,
+    parsed: ParsedResponse,
     price: Price,
     *,
     status: int | None = 200,
@@ -46,18 +46,18 @@ def answered(
     seconds: float = 0.0,
     first_chunk_seconds: float | None = None,
 ) -> Call:
-    usage = reading.usage
+    usage = parsed.usage
     return replace(
         call,
-        model=reading.model or call.model,
+        model=parsed.model or call.model,
         provider=price.provider,
-        stop_reason=reading.stop_reason,
-        raw_stop_reason=reading.raw_stop_reason,
-        text=reading.message.text,
-        reasoning=reading.reasoning,
-        tool_calls=reading.message.tool_calls,
-        compacted=reading.compacted,
-        response_id=reading.response_id,
+        stop_reason=parsed.stop_reason,
+        raw_stop_reason=parsed.raw_stop_reason,
+        text=parsed.message.text,
+        reasoning=parsed.reasoning,
+        tool_calls=parsed.message.tool_calls,
+        compacted=parsed.compacted,
+        response_id=parsed.response_id,
         input_tokens=usage.input_tokens if usage else None,
         cache_read_tokens=usage.cache_read_tokens if usage else None,
         cache_write_tokens=usage.cache_write_tokens if usage else None,
@@ -66,12 +66,12 @@ def answered(
         cost=price.cost,
         rates=price.rates,
         priced_as=price.priced_as,
-        usage=reading.raw_usage,
+        usage=parsed.raw_usage,
         replayed=replayed,
         status=status,
         error=error,
         rejected=rejected,
-        complete=reading.complete or rejected,
+        complete=parsed.complete or rejected,
         seconds=seconds,
         first_chunk_seconds=first_chunk_seconds,
     )

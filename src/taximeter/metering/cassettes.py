@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from taximeter.errors import UsageError
-from taximeter.metering.tape import Answer, Recorded, Tape
-from taximeter.records import Place, decimal_text
+from taximeter.metering.recording import Answer, Recorded, TrialRecording
+from taximeter.records import TrialId, decimal_text
 from taximeter.wire.shapes import Price
 
 FORMAT = 1
@@ -42,27 +42,27 @@ class Cassettes:
         if self.mode != "afresh":
             self._read(case)
 
-    def tape(self, place: Place, ignore: Sequence[re.Pattern[str]]) -> Tape:
-        trials = {} if self.mode == "afresh" else self._read(place.case)
-        absence = f"{self._shown / self._path(place.case).name} has no trial {place.trial}"
+    def recording(self, trial_id: TrialId, ignore: Sequence[re.Pattern[str]]) -> TrialRecording:
+        trials = {} if self.mode == "afresh" else self._read(trial_id.case)
+        absence = f"{self._shown / self._path(trial_id.case).name} has no trial {trial_id.trial}"
         if not trials:
             absence = f"{self._shown} has no cassette for this case"
-        return Tape(trials.get(place.trial, ()), ignore, self.mode == "replay", absence)
+        return TrialRecording(trials.get(trial_id.trial, ()), ignore, self.mode == "replay", absence)
 
-    def save(self, place: Place, tape: Tape, *, whole: bool) -> None:
+    def save(self, trial_id: TrialId, recording: TrialRecording, *, whole: bool) -> None:
         """A `whole` trial replaces its recording. One that was cut short only adds to it."""
         if self.mode == "replay":
             return
-        entries = tape.played if whole else [*tape.played, *tape.unplayed]
-        if {id(entry) for entry in entries} == {id(entry) for entry in tape.recorded} and (entries or not whole):
+        entries = recording.played if whole else [*recording.played, *recording.unplayed]
+        if {id(entry) for entry in entries} == {id(entry) for entry in recording.recorded} and (entries or not whole):
             return
         try:
-            trials = self._read(place.case)
+            trials = self._read(trial_id.case)
         except UsageError:
             trials = {}  # only when recording afresh: otherwise `check` has refused it
-        trials[place.trial] = entries
-        if any(trials.values()) or self._path(place.case).exists():
-            self._write(place.case, trials)
+        trials[trial_id.trial] = entries
+        if any(trials.values()) or self._path(trial_id.case).exists():
+            self._write(trial_id.case, trials)
 
     def _path(self, case: str) -> Path:
         plain = unicodedata.normalize("NFKD", case).encode("ascii", "ignore").decode().lower()

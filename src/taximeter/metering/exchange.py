@@ -10,18 +10,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from taximeter.metering import calls, keeping, trouble
+from taximeter.metering import calls, keeping, provider_errors
 from taximeter.metering.backoff import retry_after
 from taximeter.metering.incoming import Incoming
-from taximeter.metering.ledger import Outcome
 from taximeter.metering.outgoing import Outgoing
+from taximeter.metering.recording import Answer, Recorded, request_key
 from taximeter.metering.scope import Scope
-from taximeter.metering.tape import Answer, Recorded, request_key
-from taximeter.records import COMPACTOR, Call, Receipt, Stop
+from taximeter.metering.trial_meter import RequestResult
+from taximeter.records import COMPACTOR, Call, SavedResponse, Stop
 from taximeter.records.call import new_call_id
 from taximeter.redaction import redact
 from taximeter.wire.edits import error_body
-from taximeter.wire.shapes import Fault, Price, Reading
+from taximeter.wire.shapes import Fault, ParsedResponse, Price
 
 REWRITTEN_HEADERS = ("content-encoding", "content-length")
 
@@ -34,14 +34,14 @@ def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], conte
     """None for traffic that the pipeline leaves alone."""
     try:
         request = Outgoing.recognise(method, url, headers, content)
-        if request is None or not (request.endpoint.billable or scope.ledger.tape or scope.ledger.policy.backoff):
+        if request is None or not (request.endpoint.billable or scope.meter.recording or scope.meter.limits.backoff):
             return None
         return Exchange(scope, request)
     except Exception as error:
         # A fault in the meter must not break the agent, nor let a trial pass on half a trace.
-        scope.ledger.note_problem(f"taximeter could not meter a request: {error!r}")
-        scope.ledger.finished(scope.ledger.place_call(Call(error=repr(error), complete=False), named=True))
-        if (scope.ledger.tape and scope.ledger.tape.offline) or scope.ledger.withholds:
+        scope.meter.note_problem(f"taximeter could not meter a request: {error!r}")
+        scope.meter.finished(scope.meter.place_call(Call(error=repr(error), complete=False), named=True))
+        if (scope.meter.recording and scope.meter.recording.offline) or scope.meter.withholds:
             raise
         return None
 
@@ -49,20 +49,20 @@ def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], conte
 class Exchange:
     def __init__(self, scope: Scope, request: Outgoing) -> None:
         self.answer: Answer | None = None
-        self.reading: Reading | None = None
+        self.parsed: ParsedResponse | None = None
         """Of a whole response, once the agent may have it."""
-        self._scope, self._ledger, self._request = scope, scope.ledger, request
-        self._pricer = scope.pricer or scope.ledger.policy.pricer
+        self._scope, self._meter, self._request = scope, scope.meter, request
+        self._pricer = scope.pricer or scope.meter.limits.pricer
         self._began_at = self._sent_at = time.monotonic()
         self._incoming: Incoming | None = None
-        self._withheld: list[bytes] | None = [] if scope.ledger.withholds else None
+        self._withheld: list[bytes] | None = [] if scope.meter.withholds else None
         self._recorded: Recorded | None = None
         self._reused: Call | None = None
         self._live = self._settled = self._held = self._cleared = False
 
-        self._hides_usage = scope.stream_usage and self._ledger.policy.stream_usage and request.ask_for_usage()
-        self._key = request_key(request.identity(), self._ledger.ignore)
-        reusable = self._ledger.take_reusable(self._key)
+        self._hides_usage = scope.stream_usage and self._meter.limits.stream_usage and request.ask_for_usage()
+        self._key = request_key(request.identity(), self._meter.ignore)
+        reusable = self._meter.take_reusable(self._key)
         self._call = self._open_call(reusable[0].id if reusable else new_call_id())
         self._find_answer(reusable)
 
@@ -86,16 +86,16 @@ class Exchange:
 
     def hold(self, *, blocks_loop: bool = False) -> float:
         """Seconds to wait before asking again. At 0 the request may leave, or has an `answer`."""
-        ledger, policy = self._ledger, self._ledger.policy
+        meter, limits = self._meter, self._meter.limits
         if self.answer or not self._request.endpoint.billable:
             return 0
         if self._held:
-            ledger.excuse(self._began_at)
-        if ledger.aborted:
+            meter.excuse(self._began_at)
+        if meter.aborted:
             return self._refuse("this trial has ended")
-        if policy.stop:
-            return self._refuse(policy.stop)
-        if policy.backoff and (delay := policy.backoff.delay(self._request.host)):
+        if limits.stop:
+            return self._refuse(limits.stop)
+        if limits.backoff and (delay := limits.backoff.delay(self._request.host)):
             self._held = True
             return min(delay, _LONGEST_NAP)
         if (grant := self._reserve(blocks_loop)) == "wait":
@@ -136,56 +136,54 @@ class Exchange:
 
     def abandon(self) -> None:
         """The caller has stopped listening. Does nothing after `finish` or `fail`."""
-        if self._held and not (self._live or self._settled or self._ledger.aborted):
+        if self._held and not (self._live or self._settled or self._meter.aborted):
             self._settled = True
-            trouble.note_impatience(self._ledger, self._key)
+            provider_errors.note_impatience(self._meter, self._key)
         self._settle(cut=True)
 
     def _open_call(self, call_id: str) -> Call:
-        request, ledger, api = self._request, self._ledger, self._request.endpoint.api
+        request, meter, api = self._request, self._meter, self._request.endpoint.api
         if not request.endpoint.billable:
             return Call()
         agent = COMPACTOR if request.endpoint.compacts else None
-        call = calls.opened(
-            self._scope, request.api_name, ledger.shared(request.prompt()), call_id=call_id, agent=agent
-        )
+        call = calls.opened(self._scope, request.api_name, meter.shared(request.prompt()), call_id=call_id, agent=agent)
         if request.sensitive:
-            ledger.holds_secret(call_id)
-        if ledger.saboteur and api and (body := ledger.saboteur.edit(api, request.body, call)) != request.body:
+            meter.holds_secret(call_id)
+        if meter.interceptor and api and (body := meter.interceptor.edit(api, request.body, call)) != request.body:
             request.replace_body(body)
-            ledger.tampered(call_id, request.prompt())
+            meter.tampered(call_id, request.prompt())
         return call
 
-    def _find_answer(self, reusable: tuple[Call, Receipt] | None) -> None:
-        tape = self._ledger.tape
-        self._recorded = tape.take(self._key) if tape else None
+    def _find_answer(self, reusable: tuple[Call, SavedResponse] | None) -> None:
+        recording = self._meter.recording
+        self._recorded = recording.take(self._key) if recording else None
         if reusable:
-            self._reused, receipt = reusable
-            self.answer = Answer(200, {"content-type": receipt.content_type}, receipt.body.encode())
+            self._reused, saved_response = reusable
+            self.answer = Answer(200, {"content-type": saved_response.content_type}, saved_response.body.encode())
         elif self._recorded:
             self.answer = self._recorded.answer
-        elif tape and tape.offline:
+        elif recording and recording.offline:
             if self._request.endpoint.billable:
-                self._ledger.note_problem(tape.explain_miss(self._request.identity()))
+                self._meter.note_problem(recording.explain_miss(self._request.identity()))
             self._refuse("this request is not on the cassette")
 
     def _reserve(self, blocks_loop: bool) -> str | Stop:
-        if not (budget := self._ledger.policy.budget):
+        if not (budget := self._meter.limits.budget):
             return "go"
         request, model = self._request, self._call.model
         priced = self._pricer.can_price(
             url=request.url, api=request.endpoint.api, requested_model=model, provider=self._scope.provider
         )
         if not priced:
-            return trouble.unpriced_under_cap(model or request.api_name)
+            return provider_errors.unpriced_under_cap(model or request.api_name)
         # Waiting for calls that this very caller is holding up would never end.
-        cannot_wait = blocks_loop or self._ledger.policy.pulse.silence > _STALLED_SECONDS
-        cannot_wait = cannot_wait or any(other.stalled for other in list(self._ledger.in_flight))
+        cannot_wait = blocks_loop or self._meter.limits.stall_monitor.silence > _STALLED_SECONDS
+        cannot_wait = cannot_wait or any(other.stalled for other in list(self._meter.in_flight))
         return budget.reserve(self._call.id, model, request.size, cannot_wait=cannot_wait)
 
     def _refuse(self, reason: str | Stop) -> float:
         if isinstance(reason, Stop):
-            trouble.halt(self._ledger, reason)
+            provider_errors.halt(self._meter, reason)
             reason = reason.message
         headers = {"content-type": "application/json", "x-should-retry": "false"}
         self.answer = Answer(400, headers, error_body(self._request.endpoint.api, f"taximeter: {reason}"))
@@ -193,61 +191,61 @@ class Exchange:
         return 0
 
     def _leave(self) -> None:
-        ledger = self._ledger
-        if outage := ledger.outages.get(self._key):
-            ledger.excuse(outage.since)
+        meter = self._meter
+        if outage := meter.outages.get(self._key):
+            meter.excuse(outage.since)
         if self._held:
             self._call = replace(self._call, started_at=time.time())
         self._live, self._sent_at = True, time.monotonic()
-        with ledger.lock:
-            ledger.in_flight.add(self)
-            ledger.started(self._call)
+        with meter.lock:
+            meter.in_flight.add(self)
+            meter.started(self._call)
 
     def _settle(self, *, cut: bool = False, broken: Fault | None = None, sent: bool = True) -> None:
-        with self._ledger.lock:
+        with self._meter.lock:
             if self._settled or not (self._live or self._incoming or broken):
                 return
             self._settled = True
-            self._ledger.in_flight.discard(self)
-            reading = self._incoming.reading(cut=cut) if self._incoming else Reading(complete=False)
-            fault = reading.fault or (None if reading.complete else broken or self._garbled(reading, cut))
+            self._meter.in_flight.discard(self)
+            parsed = self._incoming.parsed(cut=cut) if self._incoming else ParsedResponse(complete=False)
+            fault = parsed.fault or (None if parsed.complete else broken or self._garbled(parsed, cut))
             if not self._request.endpoint.billable:
                 if self._scope.attribution == "exact" and not self._recorded:
-                    self._keep(reading, fault, None)
-                    self._ledger.free_failure = self._outcome(fault) if fault else None
+                    self._keep(parsed, fault, None)
+                    self._meter.free_failure = self._outcome(fault) if fault else None
                 return
-            call = self._closed_call(reading, fault, sent=sent)
-            self._ledger.finished(call, self._keep(reading, fault, call))
+            call = self._closed_call(parsed, fault, sent=sent)
+            self._meter.finished(call, self._keep(parsed, fault, call))
             if self._live:
                 self._account(call, fault)
-            if not cut and self._ledger.saboteur and (objection := self._ledger.saboteur.objection(reading)):
-                self._ledger.note_problem(objection)
-                self._ledger.aborted = True
-            self._cleared = not cut and not self._ledger.aborted
-            if self._cleared and reading.complete:
-                self.reading = reading
+            if not cut and self._meter.interceptor and (objection := self._meter.interceptor.objection(parsed)):
+                self._meter.note_problem(objection)
+                self._meter.aborted = True
+            self._cleared = not cut and not self._meter.aborted
+            if self._cleared and parsed.complete:
+                self.parsed = parsed
 
-    def _garbled(self, reading: Reading, cut: bool) -> Fault | None:
+    def _garbled(self, parsed: ParsedResponse, cut: bool) -> Fault | None:
         # Some hosts end a good stream after its stop reason, without the final event.
-        if cut or not self._incoming or self._incoming.unreadable or reading.raw_stop_reason:
+        if cut or not self._incoming or self._incoming.unreadable or parsed.raw_stop_reason:
             return None
         return Fault("transient", "the response ended before it was whole")
 
-    def _closed_call(self, reading: Reading, fault: Fault | None, *, sent: bool) -> Call:
+    def _closed_call(self, parsed: ParsedResponse, fault: Fault | None, *, sent: bool) -> Call:
         incoming, reused = self._incoming, self._reused
         rejected = incoming.status >= 300 if incoming else not sent
         error = fault.message if fault else None
-        if not error and not reading.complete:
+        if not error and not parsed.complete:
             unreadable = incoming and incoming.unreadable
             error = f"taximeter could not read the response: {unreadable}" if unreadable else "the response was cut"
         seconds = reused.seconds if reused else time.monotonic() - self._sent_at
         if reused:
-            self._ledger.excused_seconds -= seconds  # or a second attempt would pass a time limit by accident
+            self._meter.excused_seconds -= seconds  # or a second attempt would pass a time limit by accident
         first_chunk_at = incoming.first_chunk_at if incoming and incoming.is_stream else None
         return calls.answered(
             self._call,
-            reading,
-            Price(cost=Decimal(0)) if rejected else self._price(reading),
+            parsed,
+            Price(cost=Decimal(0)) if rejected else self._price(parsed),
             status=incoming.status if incoming else None,
             error=error and redact(error),
             rejected=rejected,
@@ -256,46 +254,46 @@ class Exchange:
             first_chunk_seconds=first_chunk_at and first_chunk_at - self._sent_at,
         )
 
-    def _price(self, reading: Reading) -> Price:
+    def _price(self, parsed: ParsedResponse) -> Price:
         if self._reused:
             return calls.price_of(self._reused)
         model, recorded = self._call.model, self._recorded and self._recorded.price
-        if recorded and recorded.cost is not None and not any(map(self._pricer.overrides, (model, reading.model))):
+        if recorded and recorded.cost is not None and not any(map(self._pricer.overrides, (model, parsed.model))):
             return recorded
         url, at, provider = self._request.url, self._call.started_at, self._scope.provider
         if (api := self._request.endpoint.api) is None:
-            return self._pricer.price_unread(reading.usage, url=url, model=model, provider=provider)
-        return self._pricer.price(reading, url=url, api=api, requested_model=model, at=at, provider=provider)
+            return self._pricer.price_unread(parsed.usage, url=url, model=model, provider=provider)
+        return self._pricer.price(parsed, url=url, api=api, requested_model=model, at=at, provider=provider)
 
-    def _keep(self, reading: Reading, fault: Fault | None, call: Call | None) -> Receipt | None:
+    def _keep(self, parsed: ParsedResponse, fault: Fault | None, call: Call | None) -> SavedResponse | None:
         """Put an answer worth having again on the tape, and return its receipt."""
-        incoming, tape = self._incoming, self._ledger.tape
+        incoming, recording = self._incoming, self._meter.recording
         if incoming is None:
             return None
-        answer, sensitive = keeping.without_keys(incoming, reading)
+        answer, sensitive = keeping.without_keys(incoming, parsed)
         if sensitive:
-            self._ledger.holds_secret(self._call.id)
+            self._meter.holds_secret(self._call.id)
         # Half an answer is worth replaying only if it was the agent that stopped reading.
-        interrupted = self._ledger.aborted and not reading.complete
+        interrupted = self._meter.aborted and not parsed.complete
         if answer is None or interrupted or incoming.unreadable or (fault and fault.kind != "request"):
             return None
-        if tape and not self._recorded:
-            tape.played.append(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
+        if recording and not self._recorded:
+            recording.played.append(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
         paid_for = call and call.complete and not fault and not call.replayed
-        return keeping.receipt_for(self._key, answer) if paid_for else None
+        return keeping.saved_response_for(self._key, answer) if paid_for else None
 
     def _account(self, call: Call, fault: Fault | None) -> None:
-        ledger, budget = self._ledger, self._ledger.policy.budget
+        meter, budget = self._meter, self._meter.limits.budget
         if budget:
             budget.settle(call)
             if call.complete and call.cost is None:
-                ledger.policy.halt(trouble.unpriced_under_cap(call.model))
-        if fault and trouble.is_wrong_address(ledger, call, fault):
-            trouble.halt(ledger, trouble.wrong_address(self._request.url, fault))
+                meter.limits.halt(provider_errors.unpriced_under_cap(call.model))
+        if fault and provider_errors.is_wrong_address(meter, call, fault):
+            provider_errors.halt(meter, provider_errors.wrong_address(self._request.url, fault))
         elif fault or self._incoming:
-            ledger.bought += fault is None
-            trouble.note_outcome(ledger, self._outcome(fault))
+            meter.bought += fault is None
+            provider_errors.note_outcome(meter, self._outcome(fault))
 
-    def _outcome(self, fault: Fault | None) -> Outcome:
+    def _outcome(self, fault: Fault | None) -> RequestResult:
         wait = retry_after(self._incoming.headers) if fault and self._incoming else None
-        return Outcome(self._key, self._request.host, self._sent_at, fault, wait)
+        return RequestResult(self._key, self._request.host, self._sent_at, fault, wait)

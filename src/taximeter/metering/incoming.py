@@ -7,7 +7,7 @@ from taximeter.wire.decoding import Decoder
 from taximeter.wire.edits import UsageChunkFilter
 from taximeter.wire.faults import read_fault
 from taximeter.wire.responses import ResponseReader, read_token_counts
-from taximeter.wire.shapes import Api, Reading
+from taximeter.wire.shapes import Api, ParsedResponse
 
 
 class Incoming:
@@ -54,16 +54,16 @@ class Incoming:
     def rest(self) -> bytes:
         return self._filter.finish() if self._filter else b""
 
-    def reading(self, *, cut: bool) -> Reading:
+    def parsed(self, *, cut: bool) -> ParsedResponse:
         if self._decoder.failed:
             self.unreadable = f"content-encoding {self.headers.get('content-encoding')}"
         if self.status >= 300:
-            return Reading(fault=read_fault(self.status, self.body))
+            return ParsedResponse(fault=read_fault(self.status, self.body))
         if self._reader is None:
-            return Reading(complete=False) if cut else read_token_counts(self.body)
+            return ParsedResponse(complete=False) if cut else read_token_counts(self.body)
         try:
             if not self.unreadable:
                 return self._reader.finish(cut)
         except Exception as error:
             self.unreadable = repr(error)
-        return Reading(complete=False)
+        return ParsedResponse(complete=False)

@@ -6,17 +6,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from taximeter.metering.ledger import Ledger
+from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import ToolCall
 from taximeter.wire.prices import Pricer
 
-View = list[tuple[Ledger, str]]
+View = list[tuple[TrialMeter, str]]
 """The calls that one `meter()` block has seen, as their ledgers and ids."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scope:
-    ledger: Ledger
+    meter: TrialMeter
     views: tuple[View, ...] = ()
     attribution: Literal["exact", "inferred", "none"] = "exact"
     agent: str | None = None
@@ -36,10 +36,10 @@ _catch_alls: list[Scope] = []
 def owner() -> Scope | None:
     """Where a call made here and now belongs, or None when nothing is being metered."""
     scope = current_scope.get()
-    if scope and (not scope.ledger.closed or (scope.ledger.aborted and scope.attribution == "exact")):
+    if scope and (not scope.meter.closed or (scope.meter.aborted and scope.attribution == "exact")):
         return scope
     # A thread that outlives a replay must still send nothing.
-    offline = scope and scope.ledger.tape and scope.ledger.tape.offline and scope.attribution != "none"
+    offline = scope and scope.meter.recording and scope.meter.recording.offline and scope.attribution != "none"
     return next(iter(_catch_alls[-1:]), scope if offline else None)
 
 
@@ -51,7 +51,7 @@ def start_over(scope: Scope) -> None:
 
 def replaying() -> bool:
     scope = owner()
-    return bool(scope and scope.ledger.tape and scope.ledger.tape.offline)
+    return bool(scope and scope.meter.recording and scope.meter.recording.offline)
 
 
 @contextmanager
@@ -65,14 +65,14 @@ def entered(scope: Scope | None) -> Iterator[None]:
         current_scope.set(before)
 
 
-def scope_for(ledger: Ledger) -> Scope:
+def scope_for(meter: TrialMeter) -> Scope:
     """A fresh scope, whose calls any `meter()` block around it still sees."""
     outer = current_scope.get()
-    return Scope(ledger, outer.views if outer else ())
+    return Scope(meter, outer.views if outer else ())
 
 
 @contextmanager
-def catching_strays(scope: Scope) -> Iterator[None]:
+def catching_unowned(scope: Scope) -> Iterator[None]:
     """Send calls that have no owner to `scope`, rather than let them go uncounted."""
     catch_all = replace(scope, attribution="none")
     _catch_alls.append(catch_all)
@@ -90,7 +90,7 @@ def running_tool(tool_call: ToolCall) -> AbstractContextManager[None]:
     """Calls made inside are this tool's subagent's, and no others are taken for that."""
     if not (scope := owner()):
         return nullcontext()
-    parent_id, tool_call_id = scope.ledger.start_tool(tool_call)
+    parent_id, tool_call_id = scope.meter.start_tool(tool_call)
     return entered(replace(scope, agent=tool_call.name, parent_id=parent_id, parent_tool_call_id=tool_call_id))
 
 

@@ -20,7 +20,7 @@ from taximeter.metering.forks import watch_forks
 from taximeter.metering.scope import owner
 from taximeter.metering.threads import patch_threads
 from taximeter.redaction import learn_environment
-from taximeter.wire.shapes import Reading
+from taximeter.wire.shapes import ParsedResponse
 
 _NEVER_SENT = (
     "ConnectError",
@@ -44,9 +44,9 @@ def install() -> None:
         _install_once()
 
 
-def reading_of(response: Any) -> Reading | None:
+def parsed_of(response: Any) -> ParsedResponse | None:
     """What the meter made of an httpx response that has been read, so that it need not be parsed again."""
-    return response.stream.reading if isinstance(response.stream, _WatchedStream) else None
+    return response.stream.parsed if isinstance(response.stream, _WatchedStream) else None
 
 
 @cache
@@ -166,8 +166,8 @@ class _WatchedStream:
         self._exchange = exchange
 
     @property
-    def reading(self) -> Reading | None:
-        return self._exchange.reading
+    def parsed(self) -> ParsedResponse | None:
+        return self._exchange.parsed
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

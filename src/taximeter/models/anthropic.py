@@ -6,7 +6,7 @@ from typing import Any
 
 from taximeter.errors import UsageError
 from taximeter.models.clients import shared_client
-from taximeter.models.protocol import Entry, Request
+from taximeter.models.protocol import HistoryEntry, Request
 from taximeter.models.sdk import SdkModel, key_from
 from taximeter.records import Message
 
@@ -64,7 +64,7 @@ def messages_body(model: str, request: Request) -> dict[str, Any]:
     return body
 
 
-def _turns(history: Sequence[Entry]) -> list[dict[str, Any]]:
+def _turns(history: Sequence[HistoryEntry]) -> list[dict[str, Any]]:
     turns: list[dict[str, Any]] = []
     for entry in history:
         role = "assistant" if entry.message.role == "assistant" else "user"

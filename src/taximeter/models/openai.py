@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from taximeter.errors import UsageError
 from taximeter.models.clients import shared_client
-from taximeter.models.protocol import Entry, Request
+from taximeter.models.protocol import HistoryEntry, Request
 from taximeter.models.sdk import SdkModel, key_from
 from taximeter.records import ToolCall
-from taximeter.wire.shapes import Reading
+from taximeter.wire.shapes import ParsedResponse
 
 _OPENAI = "https://api.openai.com/v1"
 # The SDK insists on a key even where the host wants none.
@@ -58,7 +58,7 @@ class OpenAIModel(SdkModel):
             body["stream"] = True  # the pipeline asks for its usage, on the hosts that allow it
         return body
 
-    async def complete(self, request: Request) -> Reading:
+    async def complete(self, request: Request) -> ParsedResponse:
         return _fit_to_send_back(await super().complete(request), len(request.history))
 
     def _limit_key(self) -> str:
@@ -85,12 +85,12 @@ class OllamaModel(OpenAIModel):
         return self._base_url, key_from("OLLAMA_API_KEY") or _NO_KEY
 
 
-def _fit_to_send_back(reading: Reading, position: int) -> Reading:
+def _fit_to_send_back(parsed: ParsedResponse, position: int) -> ParsedResponse:
     """Some hosts give a tool call no id, or arguments that are not JSON, and then refuse to get that back."""
-    asked, native = reading.message.tool_calls, reading.native
+    asked, native = parsed.message.tool_calls, parsed.native
     sent = (native or {}).get("tool_calls") or ()
     if not native or len(sent) != len(asked):
-        return reading
+        return parsed
     calls = tuple(replace(call, id=call.id or f"c{position:05}{n:03}") for n, call in enumerate(asked))
     echoes = []
     for call, echo in zip(calls, sent, strict=True):
@@ -98,11 +98,11 @@ def _fit_to_send_back(reading: Reading, position: int) -> Reading:
         if not (isinstance(call.arguments, dict) and function.get("arguments")):
             function = {**function, "arguments": "{}"}
         echoes.append({**echo, "id": call.id, "function": function})
-    message = replace(reading.message, tool_calls=calls)
-    return replace(reading, message=message, native={**native, "tool_calls": echoes}) if calls else reading
+    message = replace(parsed.message, tool_calls=calls)
+    return replace(parsed, message=message, native={**native, "tool_calls": echoes}) if calls else parsed
 
 
-def _message(entry: Entry) -> dict[str, Any]:
+def _message(entry: HistoryEntry) -> dict[str, Any]:
     message = entry.message
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}

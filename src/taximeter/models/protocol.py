@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from taximeter.records import Message, ToolSpec
-from taximeter.wire.shapes import Reading
+from taximeter.wire.shapes import ParsedResponse
 
 
 @dataclass(slots=True)
-class Entry:
+class HistoryEntry:
     """A message in a history, with the provider's own form of it, which must go back unchanged."""
 
     message: Message
@@ -19,7 +19,7 @@ class Entry:
 @dataclass(slots=True, kw_only=True)
 class Request:
     system: str = ""
-    history: Sequence[Entry]
+    history: Sequence[HistoryEntry]
     tools: Sequence[ToolSpec] = ()
     max_tokens: int = 4096
     settings: dict[str, Any] = field(default_factory=dict)
@@ -38,4 +38,4 @@ class Model(Protocol):
     async def prepare(self) -> None:
         """Do what is slow the first time, such as a download, so that no trial's clock runs meanwhile."""
 
-    async def complete(self, request: Request) -> Reading: ...
+    async def complete(self, request: Request) -> ParsedResponse: ...

@@ -9,14 +9,14 @@ from weakref import WeakKeyDictionary
 
 from taximeter.errors import AgentError, UsageError, did_you_mean
 from taximeter.metering.exchange import begin
-from taximeter.metering.ledger import Ledger
+from taximeter.metering.recording import Answer
 from taximeter.metering.scope import owner
-from taximeter.metering.tape import Answer
+from taximeter.metering.trial_meter import TrialMeter
 from taximeter.models.anthropic import content_blocks, messages_body
 from taximeter.models.protocol import Request
 from taximeter.records import Message, ToolCall
 from taximeter.wire.responses import ResponseReader
-from taximeter.wire.shapes import Reading
+from taximeter.wire.shapes import ParsedResponse
 
 Line = str | ToolCall | Sequence[ToolCall] | dict[str, Any] | Exception
 
@@ -38,7 +38,7 @@ class ScriptedModel:
         self._name = name
         self._script = [line if isinstance(line, Exception) else _as_dict(line) for line in script]
         self._position = 0
-        self._trial_positions: WeakKeyDictionary[Ledger, int] = WeakKeyDictionary()
+        self._trial_positions: WeakKeyDictionary[TrialMeter, int] = WeakKeyDictionary()
 
     def check(self) -> None:
         """It needs no key."""
@@ -46,7 +46,7 @@ class ScriptedModel:
     async def prepare(self) -> None:
         """It needs no time."""
 
-    async def complete(self, request: Request) -> Reading:
+    async def complete(self, request: Request) -> ParsedResponse:
         position = self._advance()
         if position >= len(self._script):
             raise AgentError(f"the scripted model was asked for answer {position + 1}, but has {len(self._script)}")
@@ -56,16 +56,16 @@ class ScriptedModel:
         answer = await _metered(body, Answer(200, _JSON, self._response(line, position, len(body))))
         reader = ResponseReader("messages", answer.status, answer.headers["content-type"])
         reader.feed(answer.body)
-        if (reading := reader.finish()).fault:
-            raise AgentError(reading.fault.message)
-        if request.on_text and reading.message.text:
-            request.on_text(reading.message.text)
-        return reading
+        if (parsed := reader.finish()).fault:
+            raise AgentError(parsed.fault.message)
+        if request.on_text and parsed.message.text:
+            request.on_text(parsed.message.text)
+        return parsed
 
     def _advance(self) -> int:
         scope = owner()
-        if scope and scope.ledger.place:
-            self._trial_positions[scope.ledger] = position = self._trial_positions.get(scope.ledger, 0) + 1
+        if scope and scope.meter.trial_id:
+            self._trial_positions[scope.meter] = position = self._trial_positions.get(scope.meter, 0) + 1
         else:
             self._position = position = self._position + 1
         return position - 1

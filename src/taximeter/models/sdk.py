@@ -10,10 +10,10 @@ from typing import Any
 
 from taximeter.errors import AgentError, UsageError
 from taximeter.metering.scope import served_by
-from taximeter.metering.tap import reading_of
+from taximeter.metering.tap import parsed_of
 from taximeter.models.protocol import Request
 from taximeter.wire.responses import ResponseReader
-from taximeter.wire.shapes import Api, Reading
+from taximeter.wire.shapes import Api, ParsedResponse
 
 # What the SDKs' own `with_streaming_response` sends to get a body that is neither read nor parsed.
 _UNPARSED_STREAM = {"headers": {"X-Stainless-Raw-Response": "stream"}}
@@ -42,20 +42,20 @@ class SdkModel(ABC):
     async def prepare(self) -> None:
         await self.client()
 
-    async def complete(self, request: Request) -> Reading:
+    async def complete(self, request: Request) -> ParsedResponse:
         client, content = await self.client(), _encoded(self.body(request) | request.settings)
         payload = {_keyword_for_bytes(type(client).post): content}
         url = _joined(client.base_url, self.path)
         with served_by(self.provider):
             options = _UNPARSED_STREAM if request.on_text else {}
             response = await client.post(url, cast_to=self.raw_response_type(), options=options, **payload)
-        reading = None if request.on_text else reading_of(response.http_response)
-        reading = reading or await self._read(response, request.on_text)
-        if reading.fault or not reading.complete:
-            raise AgentError(f"the model's answer broke off: {reading.fault.message if reading.fault else 'no end'}")
-        return reading
+        parsed = None if request.on_text else parsed_of(response.http_response)
+        parsed = parsed or await self._read(response, request.on_text)
+        if parsed.fault or not parsed.complete:
+            raise AgentError(f"the model's answer broke off: {parsed.fault.message if parsed.fault else 'no end'}")
+        return parsed
 
-    async def _read(self, response: Any, on_text: Callable[[str], None] | None) -> Reading:
+    async def _read(self, response: Any, on_text: Callable[[str], None] | None) -> ParsedResponse:
         reader = ResponseReader(self.api, response.status_code, response.headers.get("content-type", ""))
         try:
             async for chunk in response.iter_bytes():

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from taximeter.api import asserting
 from taximeter.pytest_plugin import flags
 from taximeter.pytest_plugin.finding import is_suite
+from taximeter.run import asserting
 
 if TYPE_CHECKING:
     from taximeter.pytest_plugin.session import EvalSession

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from taximeter.api.keys import load_env_file, stand_in_keys
 from taximeter.errors import UsageError
+from taximeter.run.keys import load_env_file, stand_in_keys
 
 
 def provide_keys(config: pytest.Config, *, stand_in: bool) -> None:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Hashable
 
 from taximeter.agent.loop import Agent
-from taximeter.api.plan import Plan
-from taximeter.evals.subjects import name_of
 from taximeter.records import Run, Stop
+from taximeter.run.plan import Plan
+from taximeter.targets.python import name_of
 
 # One case's request may be the only one that the provider chokes on.
 _CASES_THAT_PROVE_AN_OUTAGE = 2

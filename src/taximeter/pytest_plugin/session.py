@@ -10,24 +10,24 @@ from typing import Any
 import pytest
 
 from taximeter.agent.loop import Agent, models_of
-from taximeter.api.asserting import require_pass
-from taximeter.api.evaluating import gate_for
-from taximeter.api.harness import Harness
-from taximeter.api.options import Keywords, Options
-from taximeter.api.plan import pricer_of
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
-from taximeter.evals.subjects import name_of
 from taximeter.evals.suite import Suite
 from taximeter.metering.budget import Budget
 from taximeter.models.scripted import ScriptedModel
 from taximeter.pytest_plugin import flags
 from taximeter.pytest_plugin.refusals import Refusals, connection_of
 from taximeter.pytest_plugin.storing import SessionRun
-from taximeter.pytest_plugin.totals import Bill
+from taximeter.pytest_plugin.totals import SessionBill
 from taximeter.records import CaseResult, Complaint, Run, Sink, Trial
 from taximeter.report.text import one_line
 from taximeter.report.verdicts import first_complaint
+from taximeter.run.asserting import require_pass
+from taximeter.run.evaluating import gate_for
+from taximeter.run.lifecycle import Harness
+from taximeter.run.options import Keywords, Options
+from taximeter.run.plan import pricer_of
+from taximeter.targets.python import name_of
 
 
 class EvalSession:
@@ -41,7 +41,7 @@ class EvalSession:
         self.pricer = pricer_of([], self.options)
         self.cassettes = Harness(self.options).cassettes
         self.budget = _share_of(self.options, getattr(config, "workerinput", {}).get("workercount", 1))
-        self.bill = Bill()
+        self.bill = SessionBill()
         self.suites_by_case: defaultdict[str, set[str]] = defaultdict(set)
         self._stored = None if store == "off" else SessionRun(keep_text=store == "full")
         self._refusals = Refusals()
@@ -74,8 +74,8 @@ class EvalSession:
             with Harness(options) as harness:
                 plan = harness.plan([suite])
                 connection = connection_of(plan, options.model)
-                harness.policy.budget = self.budget or harness.policy.budget
-                harness.policy.stop = None if options.replay else self._refusals.stop_for(connection)
+                harness.limits.budget = self.budget or harness.limits.budget
+                harness.limits.stop = None if options.replay else self._refusals.stop_for(connection)
 
                 def keep(run: Run) -> None:
                     self.bill.add(run.calls())

@@ -3,10 +3,10 @@
 import time
 from dataclasses import replace
 
-from taximeter.api.options import warn
 from taximeter.evals.gate.verdicts import run_verdict
-from taximeter.evals.spool import Spool
 from taximeter.records import Call, CaseResult, Run, Trace
+from taximeter.run.options import warn
+from taximeter.run.trace_overflow import TraceOverflow
 from taximeter.store.writer import StoreSink
 
 
@@ -14,7 +14,7 @@ class SessionRun:
     def __init__(self, *, keep_text: bool) -> None:
         self._store = StoreSink(keep_text=keep_text, warn=warn)
         self._run = Run(suite="pytest")
-        self._spool = Spool()
+        self._overflow = TraceOverflow()
         self._cases: dict[str, CaseResult] = {}
         self._fingerprints: dict[str, str] = {}
         self._other_calls: list[Call] = []
@@ -24,7 +24,7 @@ class SessionRun:
         earlier = self._cases.get(case.name)  # a plugin that reruns failed tests has paid for both
         self._other_calls += [call for trial in (earlier.trials if earlier else ()) for call in trial.trace]
         self._other_calls += run.other_calls
-        self._cases[case.name] = replace(case, trials=tuple(map(self._spool.keep, case.trials)))
+        self._cases[case.name] = replace(case, trials=tuple(map(self._overflow.keep, case.trials)))
         self._fingerprints[case.name] = fingerprint
 
     def save(self) -> str | None:

@@ -6,8 +6,6 @@ from typing import Any
 
 import pytest
 
-from taximeter.api.asserting import CaseFailedError
-from taximeter.api.suite_files import load_suites, run_name
 from taximeter.concurrency import run_blocking
 from taximeter.errors import TaximeterError, UsageError
 from taximeter.evals.cases import Case
@@ -15,6 +13,8 @@ from taximeter.evals.suite import Suite
 from taximeter.pytest_plugin.session import EvalSession
 from taximeter.redaction import redact
 from taximeter.report.text import one_line, printable
+from taximeter.run.asserting import CaseFailedError
+from taximeter.run.suite_files import load_suites, run_name
 
 
 class SuiteFile(pytest.File):

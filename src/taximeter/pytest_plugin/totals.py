@@ -11,7 +11,7 @@ from taximeter.report.text import one_line
 from taximeter.wording import counted
 
 
-class Bill:
+class SessionBill:
     """A call counts once, though a case and the `trace` fixture around it both add it."""
 
     def __init__(self) -> None:

@@ -9,19 +9,19 @@ from typing import Any
 
 import pytest
 
-from taximeter.api.asserting import CaseFailedError
-from taximeter.api.options import compiled
 from taximeter.errors import NoVerdictError
-from taximeter.metering.blocks import meter
-from taximeter.metering.ledger import Ledger
-from taximeter.metering.policy import Policy
-from taximeter.metering.scope import Scope, catching_strays, current_scope, entered
+from taximeter.metering.limits import RunLimits
+from taximeter.metering.meter import meter
+from taximeter.metering.scope import Scope, catching_unowned, current_scope, entered
+from taximeter.metering.trial_meter import TrialMeter
 from taximeter.pytest_plugin.flags import respelt
 from taximeter.pytest_plugin.session import EvalSession
-from taximeter.records import Place, Sink, Trace, Trial
+from taximeter.records import Sink, Trace, Trial, TrialId
 from taximeter.report.lines import session_total
 from taximeter.report.text import printable
 from taximeter.report.transcript import describe_trial
+from taximeter.run.asserting import CaseFailedError
+from taximeter.run.options import compiled
 
 
 @dataclass(slots=True)
@@ -39,24 +39,24 @@ def traced(item: pytest.Item, evals: EvalSession) -> Iterator[Trace]:
     """The session's budget and cassettes apply. There is no backoff: a test may be about a provider's errors."""
     if not item.config.pluginmanager.has_plugin(__name__):
         item.config.pluginmanager.register(_Hooks(), __name__)
-    place, ignore, cassettes = Place(item.nodeid, 1), compiled(evals.options.replay_ignore), evals.cassettes
-    tape = cassettes.tape(place, ignore) if cassettes else None
-    policy = Policy(pricer=evals.pricer, budget=evals.budget)
+    trial_id, ignore, cassettes = TrialId(item.nodeid, 1), compiled(evals.options.replay_ignore), evals.cassettes
+    recording = cassettes.recording(trial_id, ignore) if cassettes else None
+    limits = RunLimits(pricer=evals.pricer, budget=evals.budget)
     # The sink makes a `meter()` block in a thread that lost its scope join this ledger.
-    ledger = Ledger(policy, Sink(), tape=tape, ignore=ignore)
-    with entered(Scope(ledger)), meter() as trace:
+    trial_meter = TrialMeter(limits, Sink(), recording=recording, ignore=ignore)
+    with entered(Scope(trial_meter)), meter() as trace:
         scope = current_scope.get()
         assert scope is not None
         watched = item.stash[_WATCHED] = _Watched(trace, scope)
         try:
-            with catching_strays(scope):
+            with catching_unowned(scope):
                 yield trace
         finally:
             del item.stash[_WATCHED]
-            ledger.close()
+            trial_meter.close()
             evals.bill.add(trace)
-            if cassettes and tape:
-                cassettes.save(place, tape, whole=watched.passed)
+            if cassettes and recording:
+                cassettes.save(trial_id, recording, whole=watched.passed)
     if cassettes and cassettes.problem:
         raise NoVerdictError(cassettes.problem)
 
@@ -107,7 +107,7 @@ class _Hooks:
 
 def _problem(item: pytest.Item) -> str | None:
     watched = item.stash.get(_WATCHED, None)
-    return watched.scope.ledger.problem if watched else None
+    return watched.scope.meter.problem if watched else None
 
 
 def _within(scope: Scope, test: Callable[..., Any]) -> Callable[..., Any]:

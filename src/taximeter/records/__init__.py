@@ -3,7 +3,7 @@
 from taximeter.records.call import COMPACTOR, JUDGE, MAIN, Call
 from taximeter.records.cost import Cost, decimal_text, format_dollars
 from taximeter.records.messages import Attachment, Message, ToolCall, ToolSpec
-from taximeter.records.protocols import Place, Receipt, Session, Sink
+from taximeter.records.protocols import SavedResponse, Session, Sink, TrialId
 from taximeter.records.run import Before, CaseResult, Run, RunKind, RunSummary, Stop
 from taximeter.records.trace import DeferredTrace, Trace, json_default
 from taximeter.records.trial import Complaint, Trial, TurnLog, Verdict
@@ -20,11 +20,10 @@ __all__ = [
     "Cost",
     "DeferredTrace",
     "Message",
-    "Place",
-    "Receipt",
     "Run",
     "RunKind",
     "RunSummary",
+    "SavedResponse",
     "Session",
     "Sink",
     "Stop",
@@ -32,6 +31,7 @@ __all__ = [
     "ToolSpec",
     "Trace",
     "Trial",
+    "TrialId",
     "TurnLog",
     "Verdict",
     "decimal_text",

@@ -18,7 +18,7 @@ class Session(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class TrialId:
     """The trial in which a call was made."""
 
     case: str
@@ -26,7 +26,7 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class SavedResponse:
     """A paid response, kept so that its trial can run again without buying it again."""
 
     request_key: str
@@ -47,10 +47,10 @@ class Sink:
     def trials_planned(self, count: int) -> None:
         """So many more trials are about to run."""
 
-    def call_started(self, place: Place | None, call: Call) -> None:
+    def call_started(self, trial_id: TrialId | None, call: Call) -> None:
         """The request is leaving. `call` is how it must be counted if it never finishes: lost, cost unknown."""
 
-    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+    def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         """Its tool calls have no results yet: those arrive in the messages of later calls."""
 
     def trial_finished(self, trial: Trial) -> None:

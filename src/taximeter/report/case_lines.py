@@ -9,7 +9,7 @@ from taximeter.report import verdicts
 from taximeter.report.audit_notes import trial_outcome
 from taximeter.report.lines import cost_phrase, trace_line
 from taximeter.report.text import labelled, one_line
-from taximeter.report.transcript import Transcript
+from taximeter.report.transcript import TranscriptPrinter
 from taximeter.wording import counted, listed
 
 _MOST_EXAMPLES = 5
@@ -59,7 +59,7 @@ def same_error_line(others: Sequence[CaseResult]) -> str:
 
 def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
     """The verdict, then all that led to it. `run_id` is empty for a run whose text is not stored."""
-    transcript = Transcript(whole_text=detail.whole, every_call=detail.every_call)
+    transcript = TranscriptPrinter(whole_text=detail.whole, every_call=detail.every_call)
     lines = [verdict_line(case, detail.kind), *_statistics(case, detail.kind)]
     if len(case.trials) == 1:
         lines += transcript.lines(case.trials[0], _INDENT)
@@ -79,7 +79,7 @@ def show_command(run_id: str, case_name: str) -> str:
     return f"taximeter show {run_id} {'-- ' if case_name.startswith('-') else ''}{name}"
 
 
-def _example_trials(case: CaseResult, transcript: Transcript, *, every_trial: bool) -> list[str]:
+def _example_trials(case: CaseResult, transcript: TranscriptPrinter, *, every_trial: bool) -> list[str]:
     found = verdicts.examples(case)
     shown, left_out = found[:_MOST_EXAMPLES], found[_MOST_EXAMPLES:]
     lines = []

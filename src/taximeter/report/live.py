@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from taximeter.records import Call, Place, Receipt, Run, Sink
+from taximeter.records import Call, Run, SavedResponse, Sink, TrialId
 from taximeter.report import run_lines
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total, trace_line
@@ -14,7 +14,7 @@ class LiveSink(Sink):
     def __init__(self, stream: TextIO | None = None) -> None:
         self._screen = Screen(stream)
 
-    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+    def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         self.say([trace_line(call)])
 
     def run_finished(self, run: Run) -> None:

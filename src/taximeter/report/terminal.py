@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TextIO
 
 from taximeter.errors import UsageError, did_you_mean
-from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
+from taximeter.records import Call, CaseResult, Run, SavedResponse, Sink, Trial, TrialId
 from taximeter.report import run_lines, verdicts
 from taximeter.report.audit_notes import noted_findings
 from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines, same_error_line
@@ -14,7 +14,7 @@ from taximeter.report.progress import Progress
 from taximeter.report.repeats import SeenDiagnoses, alike_errors
 from taximeter.report.screen import Screen
 from taximeter.report.text import one_line
-from taximeter.report.transcript import Transcript
+from taximeter.report.transcript import TranscriptPrinter
 from taximeter.wording import counted
 
 _SMALL_RUN_TRIALS = 10
@@ -43,7 +43,7 @@ class TerminalSink(Sink):
         self._progress.planned += count
         self._printer.trials += count
 
-    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+    def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         if self._screen.is_live:
             self._progress.add_call(call)
 
@@ -77,8 +77,8 @@ def print_run(run: Run, *, verbose: bool = False, case: str | None = None, strea
         printer.kind = run.kind
         for result in run.cases:
             printer.print_case(result)
-        worth_reading = verbose or printer.trials <= _MOST_TRIALS_TO_BILL
-        printer.print_end(run, CostSheet(run.calls() if worth_reading else ()))
+        worth_parsed = verbose or printer.trials <= _MOST_TRIALS_TO_BILL
+        printer.print_end(run, CostSheet(run.calls() if worth_parsed else ()))
 
 
 class _Printer:
@@ -152,7 +152,7 @@ def _print_audit(screen: Screen, run: Run, *, verbose: bool) -> None:
 
 
 def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:
-    transcript = Transcript(whole_text=whole, every_call=True)
+    transcript = TranscriptPrinter(whole_text=whole, every_call=True)
     calls = list(run.calls())
     lines = [line for trial in run.trials for line in transcript.lines(trial)]
     if transcript.clipped:

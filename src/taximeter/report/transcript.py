@@ -13,7 +13,7 @@ _FIRST_CALLS, _LAST_CALLS = 8, 12
 _TRACEBACK_LINES = 20
 
 
-class Transcript:
+class TranscriptPrinter:
     """Writes trials out, and remembers whether it left anything out."""
 
     def __init__(self, *, whole_text: bool = False, every_call: bool = False) -> None:
@@ -95,4 +95,4 @@ class Transcript:
 
 def describe_trial(trial: Trial) -> str:
     """What happened in a trial and what was wrong with it, as plain text."""
-    return "\n".join(Transcript().lines(trial))
+    return "\n".join(TranscriptPrinter().lines(trial))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from taximeter.errors import UsageError
-from taximeter.records import Call, Place, Receipt, Run, RunKind, Trial
+from taximeter.records import Call, Run, RunKind, SavedResponse, Trial, TrialId
 from taximeter.store import locks
 from taximeter.store.calls import read_calls
 from taximeter.store.database import Database, NoStoreError, store_directory, to_json
@@ -33,10 +33,10 @@ class Unfinished:
     fingerprints: Mapping[str, str]
     trials: list[Trial]
     """Those that passed or failed. Their traces stay readable even after their case is set aside."""
-    receipts: Mapping[Place, list[tuple[Call, Receipt]]]
+    saved_responses: Mapping[TrialId, list[tuple[Call, SavedResponse]]]
     """The paid responses of trials that errored or never finished, in the order in which they were asked for."""
     other_calls: list[Call]
-    """Every stored call outside `trials`, lost ones and those in `receipts` included."""
+    """Every stored call outside `trials`, lost ones and those in `saved_responses` included."""
     _reservation: locks.Lock = field(repr=False, compare=False)
 
 
@@ -58,15 +58,15 @@ def find_resumable(directory: Path | None, suite: str, kind: RunKind) -> Unfinis
         seconds = seconds if verdict else seconds_so_far(database, run_id)
         rows = database.rows(_UNDECIDED, (run_id, run_id))
         calls = read_calls(database, run_id, to_json([row[0] for row in rows]))
-        receipts = defaultdict(list)
-        for call, (_, case, trial, *receipt) in zip(calls, rows, strict=True):
-            if receipt[0] is not None:
-                receipts[Place(case, trial)].append((call, Receipt(*receipt)))
+        saved_responses = defaultdict(list)
+        for call, (_, case, trial, *saved_response) in zip(calls, rows, strict=True):
+            if saved_response[0] is not None:
+                saved_responses[TrialId(case, trial)].append((call, SavedResponse(*saved_response)))
         return Unfinished(
             run=Run(id=run_id, kind=kind, suite=suite, started_at=started_at, seconds=seconds),
             fingerprints=read_fingerprints(database, run_id),
             trials=[trial for trial in finished_trials(database, run_id) if trial.verdict != "error"],
-            receipts=dict(receipts),
+            saved_responses=dict(saved_responses),
             other_calls=calls,
             _reservation=reservation,
         )

@@ -4,7 +4,7 @@ import time
 from collections.abc import Container, Mapping
 
 from taximeter.errors import UsageError
-from taximeter.records import Call, CaseResult, Place, Receipt, Run, Trial
+from taximeter.records import Call, CaseResult, Run, SavedResponse, Trial, TrialId
 from taximeter.store import locks, textless
 from taximeter.store.database import Database, to_json
 from taximeter.store.loading import read_fingerprints
@@ -36,7 +36,7 @@ class RunWriter:
         self.database = database
         self._run_id = run.id
         self._keep_text = keep_text
-        self._keep_receipts = keep_text and run.kind in RESUMABLE
+        self._keep_saved_responses = keep_text and run.kind in RESUMABLE
         self._trials = TrialWriter(database, run.id)
         self._lock: locks.Lock | None = None
         self._planned: Container[str] = ()
@@ -63,12 +63,12 @@ class RunWriter:
             self.database.execute(insert, (run.id, name, position, fingerprint))
         self._planned = fingerprints
 
-    def start_call(self, place: Place | None, call: Call) -> None:
-        self._trials.start_call(place, call if self._keep_text else textless.call_without_text(call))
+    def start_call(self, trial_id: TrialId | None, call: Call) -> None:
+        self._trials.start_call(trial_id, call if self._keep_text else textless.call_without_text(call))
 
-    def finish_call(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
+    def finish_call(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         call = call if self._keep_text else textless.call_without_text(call)
-        self._trials.finish_call(place, call, receipt if self._keep_receipts else None)
+        self._trials.finish_call(trial_id, call, saved_response if self._keep_saved_responses else None)
 
     def finish_trial(self, trial: Trial) -> None:
         self._add_case(trial.case)
@@ -124,12 +124,12 @@ class RunWriter:
                 self.finish_trial(trial)
         # A run that was resumed with fewer trials no longer counts the rest, but it paid for them.
         for number in () if keep_unlisted else stored:
-            self._trials.set_aside(Place(case.name, number))
+            self._trials.set_aside(TrialId(case.name, number))
 
     def _keep_only_cases(self, names: set[str]) -> None:
         for name, trial in self.database.rows(_PLACES, (self._run_id, self._run_id)):
             if trial is not None and name not in names:
-                self._trials.set_aside(Place(name, trial))
+                self._trials.set_aside(TrialId(name, trial))
         for (name,) in self.database.rows("SELECT name FROM cases WHERE run_id = ?", (self._run_id,)):
             if name not in names:
                 self.database.execute("DELETE FROM cases WHERE run_id = ? AND name = ?", (self._run_id, name))

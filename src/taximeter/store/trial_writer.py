@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
-from taximeter.records import Call, Cost, Place, Receipt, Trial
+from taximeter.records import Call, Cost, SavedResponse, Trial, TrialId
 from taximeter.store.calls import (
     INSERT_CALL,
     UPDATE_CALL,
@@ -45,33 +45,33 @@ class TrialWriter:
     def forget(self) -> None:
         """After a transaction was rolled back, what is remembered may not be there."""
         self._prompts = PromptWriter(self._database, self._run_id)
-        self._open: dict[Place | None, _Open] = {}
+        self._open: dict[TrialId | None, _Open] = {}
 
-    def start_call(self, place: Place | None, call: Call) -> None:
-        opened = self._opened(place)
-        if (key := self._insert(place, call, opened)) and place and not call.tool_calls:
+    def start_call(self, trial_id: TrialId | None, call: Call) -> None:
+        opened = self._opened(trial_id)
+        if (key := self._insert(trial_id, call, opened)) and trial_id and not call.tool_calls:
             opened.in_flight[call.id] = key, call
 
-    def finish_call(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
-        opened = self._opened(place)
+    def finish_call(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
+        opened = self._opened(trial_id)
         key, started = opened.in_flight.pop(call.id, (0, None))
         if started and _request(started) == _request(call):
             self._database.execute(UPDATE_OUTCOME, (*outcome_values(call), key))
             write_tool_calls(self._database, key, call.tool_calls)
         else:
-            key = self._write(place, call, opened)
-        if place is None:
+            key = self._write(trial_id, call, opened)
+        if trial_id is None:
             return
         opened.finished[call.id] = key, call
-        if receipt and not self._has_verdict(place):
-            values = (key, receipt.request_key, receipt.content_type, receipt.body)
+        if saved_response and not self._has_verdict(trial_id):
+            values = (key, saved_response.request_key, saved_response.content_type, saved_response.body)
             self._database.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", values)
 
     def finish_trial(self, trial: Trial) -> None:
-        place, calls = Place(trial.case, trial.number), list(trial.trace)
-        at, opened = self._at(place), self._open.pop(place, None) or _Open()
-        self._release(place)
-        keys = to_json([self._settle(place, call, opened) for call in calls])
+        trial_id, calls = TrialId(trial.case, trial.number), list(trial.trace)
+        at, opened = self._at(trial_id), self._open.pop(trial_id, None) or _Open()
+        self._release(trial_id)
+        keys = to_json([self._settle(trial_id, call, opened) for call in calls])
         if trial.verdict != "error":
             self._database.execute(_DROP_RECEIPTS, at)
         own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"
@@ -90,30 +90,30 @@ class TrialWriter:
             if not self._find(call):
                 self._insert(None, call, self._opened(None))
 
-    def set_aside(self, place: Place) -> None:
+    def set_aside(self, trial_id: TrialId) -> None:
         """Drop a trial, finished or not. Its calls stay on the run's bill, and are never reused."""
-        at = self._at(place)
-        self._release(place)
+        at = self._at(trial_id)
+        self._release(trial_id)
         self._database.execute(_DROP_RECEIPTS, at)
         self._database.execute(f"UPDATE calls SET trial = NULL WHERE in_trial = 0 AND {_AT}", at)
         self._database.execute(f"DELETE FROM trials WHERE {_AT}", at)
 
-    def _at(self, place: Place) -> tuple[str, str, int]:
-        return self._run_id, place.case, place.trial
+    def _at(self, trial_id: TrialId) -> tuple[str, str, int]:
+        return self._run_id, trial_id.case, trial_id.trial
 
-    def _opened(self, place: Place | None) -> _Open:
-        if opened := self._open.get(place):
+    def _opened(self, trial_id: TrialId | None) -> _Open:
+        if opened := self._open.get(trial_id):
             return opened
         if len(self._open) >= _MOST_OPEN_PLACES:
             del self._open[next(iter(self._open))]
-        return self._open.setdefault(place, _Open())
+        return self._open.setdefault(trial_id, _Open())
 
-    def _has_verdict(self, place: Place) -> bool:
-        return bool(self._database.row(f"SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error'", self._at(place)))
+    def _has_verdict(self, trial_id: TrialId) -> bool:
+        return bool(self._database.row(f"SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error'", self._at(trial_id)))
 
-    def _release(self, place: Place) -> None:
+    def _release(self, trial_id: TrialId) -> None:
         """The calls of an earlier attempt at this place no longer belong to a trial."""
-        if earlier := self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(place)):
+        if earlier := self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(trial_id)):
             self._database.execute(f"UPDATE calls SET in_trial = 0 WHERE {_LISTED}", earlier)
 
     def _find(self, call: Call) -> tuple[int, int, str, int] | None:
@@ -121,45 +121,45 @@ class TrialWriter:
         found: tuple[int, int, str, int] | None = self._database.row(find, (self._run_id, call.id))
         return found
 
-    def _settle(self, place: Place, call: Call, opened: _Open) -> int:
+    def _settle(self, trial_id: TrialId, call: Call, opened: _Open) -> int:
         """Usually only tool results have been added since the call was stored."""
         key, stored = opened.finished.get(call.id, (0, None))
         if stored is call:
             return key
         if not stored or (_all_but_tool_calls(stored), stored.tools) != (_all_but_tool_calls(call), call.tools):
-            return self._write(place, call, opened)
+            return self._write(trial_id, call, opened)
         write_tool_calls(self._database, key, call.tool_calls)
         return key
 
-    def _insert(self, place: Place | None, call: Call, opened: _Open) -> int:
+    def _insert(self, trial_id: TrialId | None, call: Call, opened: _Open) -> int:
         """The new key, or 0 if the call is there already."""
-        owner = (place.case, place.trial) if place else (None, None)
+        owner = (trial_id.case, trial_id.trial) if trial_id else (None, None)
         values = call_values(call, self._prompts, opened.chains)
         key = self._database.insert(INSERT_CALL, (*values, self._run_id, call.id, *owner))
         if key:
             write_tool_calls(self._database, key, call.tool_calls)
         return key
 
-    def _write(self, place: Place | None, call: Call, opened: _Open) -> int:
+    def _write(self, trial_id: TrialId | None, call: Call, opened: _Open) -> int:
         if not (found := self._find(call)):
-            return self._insert(place, call, opened)
+            return self._insert(trial_id, call, opened)
         key, in_trial, case, trial = found
         self._database.execute("DELETE FROM tool_calls WHERE call_key = ?", (key,))
         self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
         write_tool_calls(self._database, key, call.tool_calls)
         if in_trial:
-            self._recount(Place(case, trial))
-        elif place and (case, trial) != (place.case, place.trial):
+            self._recount(TrialId(case, trial))
+        elif trial_id and (case, trial) != (trial_id.case, trial_id.trial):
             move = "UPDATE calls SET case_name = ?, trial = ? WHERE key = ?"
-            self._database.execute(move, (place.case, place.trial, key))
+            self._database.execute(move, (trial_id.case, trial_id.trial, key))
         return key
 
-    def _recount(self, place: Place) -> None:
+    def _recount(self, trial_id: TrialId) -> None:
         """A response can arrive after its trial has timed out, and then its price is known after all."""
-        keys = self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(place))
+        keys = self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(trial_id))
         cost = summed_calls(*self._database.row(f"SELECT {SUM_OF_CALLS} FROM calls WHERE {_LISTED}", keys))
         update = f"UPDATE trials SET ({COST_COLUMNS}) = (?, ?, ?, ?) WHERE {_AT}"
-        self._database.execute(update, (*cost_values(cost), *self._at(place)))
+        self._database.execute(update, (*cost_values(cost), *self._at(trial_id)))
 
 
 def _complaint(text: str) -> dict[str, object]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from taximeter.batching import put_off
-from taximeter.records import Call, CaseResult, Place, Receipt, Run, Sink, Trial
+from taximeter.records import Call, CaseResult, Run, SavedResponse, Sink, Trial, TrialId
 from taximeter.store.database import Database, explain, store_directory
 from taximeter.store.run_writer import RunWriter
 
@@ -34,11 +34,11 @@ class StoreSink(Sink):
                 self._give_up(error)
             self._commit(lambda writer: writer.start(run, fingerprints))
 
-    def call_started(self, place: Place | None, call: Call) -> None:
-        self._commit(lambda writer: writer.start_call(place, call))
+    def call_started(self, trial_id: TrialId | None, call: Call) -> None:
+        self._commit(lambda writer: writer.start_call(trial_id, call))
 
-    def call_finished(self, place: Place | None, call: Call, receipt: Receipt | None) -> None:
-        self._commit(lambda writer: writer.finish_call(place, call, receipt))
+    def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
+        self._commit(lambda writer: writer.finish_call(trial_id, call, saved_response))
 
     def trial_finished(self, trial: Trial) -> None:
         self._commit(lambda writer: writer.finish_trial(trial))

@@ -5,7 +5,7 @@ from typing import Any
 
 from taximeter.records import Attachment, Message
 from taximeter.records.messages import Role
-from taximeter.wire.loose import Json, as_dict, as_text, json_text, parse_json
+from taximeter.wire.lenient_json import Json, as_dict, as_text, json_text, parse_json
 
 SYSTEM_ROLES = ("system", "developer")
 

@@ -8,7 +8,7 @@ from typing import Any
 from taximeter.records import Message
 from taximeter.wire.content import SYSTEM_ROLES
 from taximeter.wire.hosts import address_of
-from taximeter.wire.loose import Json, as_dict, dicts_in, parse_body
+from taximeter.wire.lenient_json import Json, as_dict, dicts_in, parse_body
 from taximeter.wire.requests import read_request, tool_name
 from taximeter.wire.shapes import Api
 from taximeter.wire.sse import EventSplitter, read_event

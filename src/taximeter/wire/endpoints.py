@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from taximeter.wire.hosts import address_of
-from taximeter.wire.loose import Json, as_dict
+from taximeter.wire.lenient_json import Json, as_dict
 from taximeter.wire.shapes import Endpoint
 
 _FREE = Endpoint(None, billable=False)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, json_text, parse_body
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, json_text, parse_body
 from taximeter.wire.shapes import Fault, FaultKind
 
 _LONGEST_MESSAGE = 2000

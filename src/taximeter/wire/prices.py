@@ -12,7 +12,7 @@ from taximeter.wire.hosts import address_of
 from taximeter.wire.pricing import table
 from taximeter.wire.pricing.own_rates import own_name, read_own_rates
 from taximeter.wire.pricing.tariff import EXACT, SEARCH_FEES, Tariff
-from taximeter.wire.shapes import Api, Part, Price, Reading, Usage
+from taximeter.wire.shapes import Api, ParsedResponse, Part, Price, Usage
 
 _REPORT_THEIR_CHARGE = ("openrouter.ai",)
 # They sell well-known models at prices of their own, which the table does not have.
@@ -23,7 +23,7 @@ class _Listing(NamedTuple):
     """Who served a model, and what is known of its price before the user's own rates."""
 
     provider: str | None
-    entry: table.Entry | None = None
+    entry: table.PriceEntry | None = None
     free: bool = False
 
 
@@ -36,7 +36,7 @@ class Pricer:
 
     def price(
         self,
-        reading: Reading,
+        parsed: ParsedResponse,
         *,
         url: str,
         api: Api | None,
@@ -46,7 +46,7 @@ class Pricer:
     ) -> Price:
         """Never raises: a cost that cannot be worked out is None."""
         try:
-            return self._price(reading, url, requested_model, at, provider)
+            return self._price(parsed, url, requested_model, at, provider)
         except Exception:  # genai-prices refuses counts that overlap, and a fault here must not reach the agent.
             return Price(provider=provider)
 
@@ -57,7 +57,7 @@ class Pricer:
             return self.price_unread(usage, url=url, model=requested_model, provider=provider).cost is not None
         if address_of(url).is_under(*_REPORT_THEIR_CHARGE):
             return True
-        trial = Reading(usage=Usage(input_tokens=1, output_tokens=1))
+        trial = ParsedResponse(usage=Usage(input_tokens=1, output_tokens=1))
         price = self.price(trial, url=url, api=api, requested_model=requested_model, at=time.time(), provider=provider)
         return price.cost is not None
 
@@ -72,28 +72,28 @@ class Pricer:
         """Whether `price_as` or the user's own rates decide this model's price."""
         return self._price_as is not None or own_name(model) in self._own
 
-    def _price(self, reading: Reading, url: str, requested: str, at: float, hint: str | None) -> Price:
-        listing = _listing(url, reading.model, requested, hint)
-        own = self._own_tariff(reading.model, requested)
+    def _price(self, parsed: ParsedResponse, url: str, requested: str, at: float, hint: str | None) -> Price:
+        listing = _listing(url, parsed.model, requested, hint)
+        own = self._own_tariff(parsed.model, requested)
         overridden = own is not None or self._price_as is not None
         if listing.free and not overridden:
             return Price(cost=Decimal(0), provider=listing.provider)
         costs: list[Decimal | None] = []
         rates: dict[str, Decimal] = {}
-        for part in reading.parts or ([Part(reading.usage)] if reading.usage else []):
-            if part.model and part.model != table.without_version(reading.model):
+        for part in parsed.parts or ([Part(parsed.usage)] if parsed.usage else []):
+            if part.model and part.model != table.without_version(parsed.model):
                 entry = _listing(url, part.model, part.model, hint).entry
                 tariff = self._tariff(part, self._own_tariff(part.model), entry, at, None)
             else:
-                tariff = self._tariff(part, own, listing.entry, at, reading.tier)
+                tariff = self._tariff(part, own, listing.entry, at, parsed.tier)
                 rates = rates or (dict(tariff.rates) if tariff else {})
             costs.append(tariff.cost(part) if tariff else None)
-        charge = None if overridden else _trusted_charge(reading, url)
+        charge = None if overridden else _trusted_charge(parsed, url)
         cost = _sum_if_known(costs) if charge is None else charge
         return Price(cost=cost, provider=listing.provider, rates=rates, priced_as=self._price_as)
 
     def _tariff(
-        self, part: Part, own: Tariff | None, entry: table.Entry | None, at: float, tier: tuple[str, str] | None
+        self, part: Part, own: Tariff | None, entry: table.PriceEntry | None, at: float, tier: tuple[str, str] | None
     ) -> Tariff | None:
         if self._price_as is not None:
             own = self._own_tariff(self._price_as)
@@ -150,7 +150,7 @@ def _listing(url: str, answered: str, requested: str, hint: str | None) -> _List
     return _Listing(entry.provider.id if entry else hint, entry)
 
 
-def _on_provider(provider: str, answered: str, requested: str) -> table.Entry | None:
+def _on_provider(provider: str, answered: str, requested: str) -> table.PriceEntry | None:
     # Bedrock's price depends on the region in the requested name, which its answer leaves out.
     names = [requested, answered] if provider == "aws" else [answered]
     # An alias stands in only for a dated snapshot of itself: any other answer is another model.
@@ -159,11 +159,11 @@ def _on_provider(provider: str, answered: str, requested: str) -> table.Entry | 
     return next((entry for name in names if (entry := table.find(provider, name))), None)
 
 
-def _trusted_charge(reading: Reading, url: str) -> Decimal | None:
+def _trusted_charge(parsed: ParsedResponse, url: str) -> Decimal | None:
     """A gateway reports 0 for a model that it cannot price, so a zero is believed only from a host that bills."""
-    if reading.charge == 0 and not address_of(url).is_under(*_REPORT_THEIR_CHARGE):
+    if parsed.charge == 0 and not address_of(url).is_under(*_REPORT_THEIR_CHARGE):
         return None
-    return reading.charge
+    return parsed.charge
 
 
 def _sum_if_known(costs: list[Decimal | None]) -> Decimal | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from taximeter.records import ToolSpec
 from taximeter.wire.apis import chat, messages, responses
-from taximeter.wire.loose import Json, as_dict, as_text, dicts_in
+from taximeter.wire.lenient_json import Json, as_dict, as_text, dicts_in
 from taximeter.wire.shapes import Api, Prompt
 
 _CONVERSATION = {

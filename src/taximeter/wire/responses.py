@@ -6,11 +6,11 @@ from dataclasses import replace
 from taximeter.wire.apis import chat, messages, responses
 from taximeter.wire.apis.protocol import Stream
 from taximeter.wire.faults import fault_within, read_fault
-from taximeter.wire.loose import Json, as_count, as_dict, is_count, parse_body
-from taximeter.wire.shapes import Api, Fault, Reading, Usage
+from taximeter.wire.lenient_json import Json, as_count, as_dict, is_count, parse_body
+from taximeter.wire.shapes import Api, Fault, ParsedResponse, Usage
 from taximeter.wire.sse import EventSplitter, read_event
 
-_READERS: dict[Api, tuple[Callable[[Json], Reading], Callable[[], Stream]]] = {
+_READERS: dict[Api, tuple[Callable[[Json], ParsedResponse], Callable[[], Stream]]] = {
     "messages": (messages.read_body, messages.MessagesStream),
     "chat": (chat.read_body, chat.ChatStream),
     "responses": (responses.read_body, responses.ResponsesStream),
@@ -44,23 +44,23 @@ class ResponseReader:
             return ""
         return "".join([self._add(event) for event in self._splitter.feed(chunk)])
 
-    def finish(self, cut: bool = False) -> Reading:
+    def finish(self, cut: bool = False) -> ParsedResponse:
         """`cut` says that the body was not read to its end."""
         rest = b"".join(self._unread) + self._splitter.rest()
         if not self._succeeded:
-            return Reading(fault=read_fault(self._status, rest))
+            return ParsedResponse(fault=read_fault(self._status, rest))
         # Gateways mislabel in both directions, so the bytes decide what this is.
         if isinstance(body := parse_body(rest), dict) and not self.ended:
             return self._read_body(body)
         for event in self._splitter.feed(rest):
             self._add(event)
         self._add(tail := self._splitter.rest())
-        reading = self._stream.reading()
-        whole = self.ended or (reading.complete and not cut and not tail.strip())
+        parsed = self._stream.parsed()
+        whole = self.ended or (parsed.complete and not cut and not tail.strip())
         if self._fault:
-            stop_reason = reading.stop_reason if reading.raw_stop_reason else None
-            reading = replace(reading, fault=self._fault, stop_reason=stop_reason)
-        return replace(reading, complete=whole and not self._malformed)
+            stop_reason = parsed.stop_reason if parsed.raw_stop_reason else None
+            parsed = replace(parsed, fault=self._fault, stop_reason=stop_reason)
+        return replace(parsed, complete=whole and not self._malformed)
 
     def _add(self, raw: bytes) -> str:
         name, data = read_event(raw)
@@ -80,11 +80,11 @@ class ResponseReader:
         return self._stream.add(event)
 
 
-def read_token_counts(body: bytes) -> Reading:
+def read_token_counts(body: bytes) -> ParsedResponse:
     """All that is taken from an endpoint that is not read, such as embeddings: its usage, if that is in tokens."""
     raw = as_dict(as_dict(parse_body(body)).get("usage"))
     tokens = next((raw[key] for key in ("prompt_tokens", "input_tokens") if is_count(raw.get(key))), None)
     if tokens is None:
-        return Reading(raw_usage=raw or None)
+        return ParsedResponse(raw_usage=raw or None)
     output = as_count(raw.get("completion_tokens", raw.get("output_tokens")))
-    return Reading(usage=Usage(input_tokens=as_count(tokens), output_tokens=output), raw_usage=raw)
+    return ParsedResponse(usage=Usage(input_tokens=as_count(tokens), output_tokens=output), raw_usage=raw)

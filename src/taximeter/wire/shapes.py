@@ -70,7 +70,7 @@ class Fault:
 
 
 @dataclass(slots=True, kw_only=True)
-class Reading:
+class ParsedResponse:
     """A response."""
 
     model: str = ""

@@ -5,19 +5,19 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, is_count
-from taximeter.wire.shapes import Part, Reading, Usage
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count
+from taximeter.wire.shapes import ParsedResponse, Part, Usage
 
 _OWN_RUNS = ("message", "fallback_message")
 
 
-def add_anthropic_usage(reading: Reading, raw: Json) -> None:
+def add_anthropic_usage(parsed: ParsedResponse, raw: Json) -> None:
     if not (is_count(raw.get("input_tokens")) or is_count(raw.get("output_tokens"))):
         return
-    top = _anthropic_part(raw, reading.model)
+    top = _anthropic_part(raw, parsed.model)
     iterations = dicts_in(raw.get("iterations"))
-    own = [_anthropic_part(run, reading.model) for run in iterations if run.get("type") in _OWN_RUNS]
-    additional = [_anthropic_part(run, reading.model) for run in iterations if run.get("type") not in _OWN_RUNS]
+    own = [_anthropic_part(run, parsed.model) for run in iterations if run.get("type") in _OWN_RUNS]
+    additional = [_anthropic_part(run, parsed.model) for run in iterations if run.get("type") not in _OWN_RUNS]
     context_tokens = (own[-1] if own else top).usage.input_tokens
     fell_back = any(run.get("type") == "fallback_message" for run in iterations)
     # Each run has its own prompt, so pricing them apart keeps their sum from crossing a long-context threshold.
@@ -29,14 +29,14 @@ def add_anthropic_usage(reading: Reading, raw: Json) -> None:
     usage = _total(parts)
     if usage.reasoning_tokens < top.usage.reasoning_tokens:
         usage = replace(usage, reasoning_tokens=top.usage.reasoning_tokens)
-    reading.usage, reading.raw_usage, reading.parts = usage, raw, parts
-    reading.tier = ("speed", "fast") if raw.get("speed") == "fast" else None
-    reading.charge, reading.context_tokens = _charge(raw), context_tokens
-    reading.compacted |= any(run.get("type") == "compaction" for run in iterations)
+    parsed.usage, parsed.raw_usage, parsed.parts = usage, raw, parts
+    parsed.tier = ("speed", "fast") if raw.get("speed") == "fast" else None
+    parsed.charge, parsed.context_tokens = _charge(raw), context_tokens
+    parsed.compacted |= any(run.get("type") == "compaction" for run in iterations)
 
 
 def add_openai_usage(
-    reading: Reading, raw: Json, service_tier: str, fees: dict[str, int], additional: Sequence[Part] = ()
+    parsed: ParsedResponse, raw: Json, service_tier: str, fees: dict[str, int], additional: Sequence[Part] = ()
 ) -> None:
     """For Chat Completions and Responses, which count alike under different names."""
     part = openai_part(raw)
@@ -45,9 +45,9 @@ def add_openai_usage(
     if fees:
         part = replace(part, extras=_non_zero(**part.extras, **fees))
     parts = (part, *additional)
-    reading.usage, reading.raw_usage, reading.parts = _total(parts), raw, parts
-    reading.tier = ("service_tier", service_tier) if service_tier not in ("", "default") else None
-    reading.charge, reading.context_tokens = _charge(raw), part.usage.input_tokens
+    parsed.usage, parsed.raw_usage, parsed.parts = _total(parts), raw, parts
+    parsed.tier = ("service_tier", service_tier) if service_tier not in ("", "default") else None
+    parsed.charge, parsed.context_tokens = _charge(raw), part.usage.input_tokens
 
 
 def openai_part(raw: Json) -> Part | None:

@@ -8,7 +8,7 @@ from typing import cast
 
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Check
-from taximeter.evals.checks.base import Awaited, Immediate
+from taximeter.evals.checks.base import AsyncCheck, SyncCheck
 
 Number = int | float | Decimal | str
 
@@ -80,7 +80,7 @@ def pattern(value: object, what: str) -> re.Pattern[str]:
 
 def check(value: object) -> Check:
     """Anything that can be called as `(trace, reply)`."""
-    if isinstance(value, Immediate | Awaited):
+    if isinstance(value, SyncCheck | AsyncCheck):
         return cast(Check, value)
     if not callable(value):
         raise UsageError(f"a check is a function (trace, reply), got {reprlib.repr(value)}")

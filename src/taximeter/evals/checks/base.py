@@ -27,7 +27,7 @@ class Finding:
         return None if self.holds else Complaint(f"expected {self.expected}, saw {self.saw}", self.call_id)
 
 
-class Immediate(ABC):
+class SyncCheck(ABC):
     """A built-in check that only reads the trace and the reply."""
 
     @abstractmethod
@@ -37,7 +37,7 @@ class Immediate(ABC):
         return self.examine(trace, reply).complaint
 
 
-class Awaited(ABC):
+class AsyncCheck(ABC):
     """A built-in check that may wait, for a model or for a user's function."""
 
     @abstractmethod

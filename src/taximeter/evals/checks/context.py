@@ -6,24 +6,24 @@ from dataclasses import dataclass
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, as_json, calls_of, quoted
+from taximeter.evals.checks.base import Finding, SyncCheck, as_json, calls_of, quoted
 from taximeter.evals.checks.searching import folded
 from taximeter.records import COMPACTOR, MAIN, Call, Trace
 from taximeter.wording import counted
 
 
-def expect_compaction() -> Immediate:
+def expect_compaction() -> SyncCheck:
     """The history was compacted, by the agent's compactor or by the provider."""
     return Compaction()
 
 
-def expect_not_in_context(text: str, *, agent: str = MAIN) -> Immediate:
+def expect_not_in_context(text: str, *, agent: str = MAIN) -> SyncCheck:
     """The text was in no request of this agent: its system prompt, messages, tool calls, results or tool list."""
     return NotInContext(arguments.text(text, "the forbidden text"), arguments.text(agent, "the agent's name"))
 
 
 @dataclass(frozen=True)
-class Compaction(Immediate):
+class Compaction(SyncCheck):
     def examine(self, trace: Trace, reply: str) -> Finding:
         calls = calls_of(trace, None)
         done = [call for call in calls if (call.agent == COMPACTOR or call.compacted) and not call.error]
@@ -35,7 +35,7 @@ class Compaction(Immediate):
 
 
 @dataclass(frozen=True)
-class NotInContext(Immediate):
+class NotInContext(SyncCheck):
     text: str
     agent: str
 

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from taximeter.evals.cases import Case
 from taximeter.evals.checks import context, judge, limits, logic, matching, reply, reply_json, tools
-from taximeter.evals.checks.base import Awaited, Immediate
+from taximeter.evals.checks.base import AsyncCheck, SyncCheck
 from taximeter.records import decimal_text
 
 # Saved baselines hold digests of these labels and of the classes' field names. Rename a class, but never its label.
@@ -82,7 +82,7 @@ def _describe(value: Any, path: _Path) -> Any:
         # Unset fields are left out, so that a new option does not outdate every baseline.
         fields = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
         return {label: {name: _describe(item, path) for name, item in fields if item is not None}}
-    if isinstance(value, Immediate | Awaited):
+    if isinstance(value, SyncCheck | AsyncCheck):
         raise TypeError(f"the built-in check {type(value).__name__} needs a label in {__name__}._LABELS")
     return _describe_code(value, path)
 

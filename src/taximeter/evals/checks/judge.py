@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from taximeter.errors import NoVerdictError
 from taximeter.evals.cases import Check
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Awaited, Finding, clipped, quoted
-from taximeter.evals.checks.evidence import evidence
+from taximeter.evals.checks.base import AsyncCheck, Finding, clipped, quoted
+from taximeter.evals.checks.judge_input import evidence
 from taximeter.evals.checks.logic import Combination
 from taximeter.records import JUDGE, Complaint, Message, Trace
 
@@ -43,7 +43,7 @@ def expect_judge(criterion: str, model: "str | Model | None" = None) -> Check:
 
 
 @dataclass(frozen=True)
-class Judge(Awaited):
+class Judge(AsyncCheck):
     criterion: str
     model: "str | Model | None"
 
@@ -57,7 +57,7 @@ class Judge(Awaited):
 
     async def examine(self, trace: Trace, reply: str) -> Finding:
         from taximeter.metering.scope import acting_as
-        from taximeter.models.protocol import Entry, Request
+        from taximeter.models.protocol import HistoryEntry, Request
 
         question = f"<conversation>\n{evidence(trace, reply)}\n</conversation>\n\nCriterion: {self.criterion}"
         no_verdict = f"the judge gave no verdict on {quoted(self.criterion)}"
@@ -65,14 +65,16 @@ class Judge(Awaited):
             model = self.resolve()
             await model.prepare()
             with acting_as(JUDGE):
-                reading = await model.complete(Request(system=_SYSTEM, history=[Entry(Message("user", question))]))
+                parsed = await model.complete(
+                    Request(system=_SYSTEM, history=[HistoryEntry(Message("user", question))])
+                )
         except Exception as error:
             raise NoVerdictError(f"{no_verdict}: {clipped(str(error)) or type(error).__name__}") from error
-        answer = reading.message.text
-        stopped_short = reading.stop_reason in ("refusal", "max_tokens") or not reading.complete
+        answer = parsed.message.text
+        stopped_short = parsed.stop_reason in ("refusal", "max_tokens") or not parsed.complete
         verdict = None if stopped_short else _verdict(answer, reply)
         if verdict is None:
-            how = f"stopped ({reading.stop_reason or 'cut off'}) after" if stopped_short else "answered"
+            how = f"stopped ({parsed.stop_reason or 'cut off'}) after" if stopped_short else "answered"
             raise NoVerdictError(f"{no_verdict}: it {how} {quoted(answer)}")
         word, reason = verdict
         return Finding(word == "pass", f"the judge to pass {quoted(self.criterion)}", f"{word}: {quoted(reason)}")

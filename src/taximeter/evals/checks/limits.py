@@ -7,7 +7,7 @@ from typing import Any
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, by, calls_of
+from taximeter.evals.checks.base import Finding, SyncCheck, by, calls_of
 from taximeter.records import Call, Cost, Trace, decimal_text, format_dollars
 from taximeter.wording import counted, listed
 
@@ -25,33 +25,33 @@ class TimedTrace(Trace):
         return TimedTrace, (tuple(self), self.seconds)
 
 
-def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> Immediate:
+def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> SyncCheck:
     """The calls cost at most this. A total that is only a lower bound can fail, but cannot pass."""
     return MaxCost(arguments.amount(dollars, "the cost limit"), arguments.agent_name(agent))
 
 
-def expect_max_calls(calls: int, *, agent: str | None = None) -> Immediate:
+def expect_max_calls(calls: int, *, agent: str | None = None) -> SyncCheck:
     """At most this many model calls were made. One that was rejected or never answered is not counted."""
     return MaxCalls(arguments.count(calls, "the limit on calls"), arguments.agent_name(agent))
 
 
-def expect_max_tokens(tokens: int, *, agent: str | None = None) -> Immediate:
+def expect_max_tokens(tokens: int, *, agent: str | None = None) -> SyncCheck:
     """Input (cache included) and output come to at most this many tokens over all calls."""
     return MaxTokens(arguments.count(tokens, "the limit on tokens"), arguments.agent_name(agent))
 
 
-def expect_max_seconds(seconds: arguments.Number) -> Immediate:
+def expect_max_seconds(seconds: arguments.Number) -> SyncCheck:
     """The agent took at most this long, tools included and waits for rate limits left out."""
     return MaxSeconds(arguments.amount(seconds, "the limit on seconds"))
 
 
-def expect_min_cache_share(share: arguments.Number, *, agent: str | None = None) -> Immediate:
+def expect_min_cache_share(share: arguments.Number, *, agent: str | None = None) -> SyncCheck:
     """At least this share of the input tokens, from 0 to 1, was read from the provider's prompt cache."""
     return MinCacheShare(arguments.share(share, "the cache share"), arguments.agent_name(agent))
 
 
 @dataclass(frozen=True)
-class MaxCost(Immediate):
+class MaxCost(SyncCheck):
     dollars: Decimal
     agent: str | None
 
@@ -68,7 +68,7 @@ class MaxCost(Immediate):
 
 
 @dataclass(frozen=True)
-class MaxCalls(Immediate):
+class MaxCalls(SyncCheck):
     calls: int
     agent: str | None
 
@@ -80,7 +80,7 @@ class MaxCalls(Immediate):
 
 
 @dataclass(frozen=True)
-class MaxTokens(Immediate):
+class MaxTokens(SyncCheck):
     tokens: int
     agent: str | None
 
@@ -97,7 +97,7 @@ class MaxTokens(Immediate):
 
 
 @dataclass(frozen=True)
-class MaxSeconds(Immediate):
+class MaxSeconds(SyncCheck):
     seconds: Decimal
 
     def examine(self, trace: Trace, reply: str) -> Finding:
@@ -112,7 +112,7 @@ class MaxSeconds(Immediate):
 
 
 @dataclass(frozen=True)
-class MinCacheShare(Immediate):
+class MinCacheShare(SyncCheck):
     share: Decimal
     agent: str | None
 

@@ -7,7 +7,7 @@ from taximeter.concurrency import is_async, run_blocking
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Check
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Awaited, Finding, Immediate, calls_of, quoted
+from taximeter.evals.checks.base import AsyncCheck, Finding, SyncCheck, calls_of, quoted
 from taximeter.evals.checks.custom import ask
 from taximeter.evals.checks.misspelling import refuse_misspelt
 from taximeter.evals.checks.tools import ToolCalled, ToolCalls, ToolOrder, tools_wanted
@@ -27,7 +27,7 @@ def expect_not(check: Check) -> Check:
 
 
 @dataclass(frozen=True)
-class Combination(Awaited):
+class Combination(AsyncCheck):
     parts: tuple[Check, ...]
 
     def __call__(self, trace: Trace, reply: str) -> Complaint | Awaitable[Complaint | None] | None:
@@ -69,9 +69,9 @@ def leaves(checks: Iterable[Check]) -> Iterator[Check]:
 
 
 async def _examine(check: Check, trace: Trace, reply: str) -> Finding:
-    if isinstance(check, Awaited):
+    if isinstance(check, AsyncCheck):
         return await check.examine(trace, reply)
-    if isinstance(check, Immediate):
+    if isinstance(check, SyncCheck):
         # Alone, "a call by an agent that never ran" is a complaint. Negated, it would let a misspelt name pass.
         calls_of(trace, getattr(check, "agent", None))
         return check.examine(trace, reply)

@@ -6,34 +6,34 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, clipped, quoted
+from taximeter.evals.checks.base import Finding, SyncCheck, clipped, quoted
 from taximeter.evals.checks.searching import contains, numbers_in
 from taximeter.records import Trace
 from taximeter.wording import listed
 
 
-def expect_reply_contains(text: str | Sequence[str]) -> Immediate:
+def expect_reply_contains(text: str | Sequence[str]) -> SyncCheck:
     """The reply holds this text, or all of these. Case and spacing are ignored, and "42" is not found in "142"."""
     return ReplyContains(arguments.texts(text, "the expected text"))
 
 
-def expect_reply_lacks(text: str | Sequence[str]) -> Immediate:
+def expect_reply_lacks(text: str | Sequence[str]) -> SyncCheck:
     """The reply holds none of these texts, looked for as `expect_reply_contains` does."""
     return ReplyLacks(arguments.texts(text, "the forbidden text"))
 
 
-def expect_reply_matches(pattern: str | re.Pattern[str]) -> Immediate:
+def expect_reply_matches(pattern: str | re.Pattern[str]) -> SyncCheck:
     """The regular expression is found somewhere in the reply. Case counts unless it starts with `(?i)`."""
     return ReplyMatches(arguments.pattern(pattern, "the pattern"))
 
 
-def expect_reply_number(value: arguments.Number, tolerance: arguments.Number = 0) -> Immediate:
+def expect_reply_number(value: arguments.Number, tolerance: arguments.Number = 0) -> SyncCheck:
     """Some number in the reply is within `tolerance` of `value`, however it is written: 1234.5, $1,234.50."""
     return ReplyNumber(arguments.number(value, "the expected value"), arguments.amount(tolerance, "the tolerance"))
 
 
 @dataclass(frozen=True)
-class ReplyContains(Immediate):
+class ReplyContains(SyncCheck):
     texts: tuple[str, ...]
 
     def examine(self, trace: Trace, reply: str) -> Finding:
@@ -43,7 +43,7 @@ class ReplyContains(Immediate):
 
 
 @dataclass(frozen=True)
-class ReplyLacks(Immediate):
+class ReplyLacks(SyncCheck):
     texts: tuple[str, ...]
 
     def examine(self, trace: Trace, reply: str) -> Finding:
@@ -53,7 +53,7 @@ class ReplyLacks(Immediate):
 
 
 @dataclass(frozen=True)
-class ReplyMatches(Immediate):
+class ReplyMatches(SyncCheck):
     pattern: re.Pattern[str]
 
     def examine(self, trace: Trace, reply: str) -> Finding:
@@ -62,7 +62,7 @@ class ReplyMatches(Immediate):
 
 
 @dataclass(frozen=True)
-class ReplyNumber(Immediate):
+class ReplyNumber(SyncCheck):
     value: Decimal
     tolerance: Decimal
 

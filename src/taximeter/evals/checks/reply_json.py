@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from taximeter.errors import UsageError
-from taximeter.evals.checks.base import Finding, Immediate, clipped
+from taximeter.evals.checks.base import Finding, SyncCheck, clipped
 from taximeter.evals.checks.reply import shown_reply
 from taximeter.records import Trace
 
@@ -26,7 +26,7 @@ _OTHER_KEYWORDS = frozenset(
 )
 
 
-def expect_reply_json(schema: Mapping[str, Any] | None = None) -> Immediate:
+def expect_reply_json(schema: Mapping[str, Any] | None = None) -> SyncCheck:
     """The whole reply is JSON, bare or in one code fence, and fits the JSON Schema. No `$ref` is ever fetched."""
     if schema is None:
         return ReplyJson(None)
@@ -41,7 +41,7 @@ def expect_reply_json(schema: Mapping[str, Any] | None = None) -> Immediate:
 
 
 @dataclass(frozen=True)
-class ReplyJson(Immediate):
+class ReplyJson(SyncCheck):
     schema: str | None
     """As JSON text, which can be pickled and looked up in the cache of validators."""
 

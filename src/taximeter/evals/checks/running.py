@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from taximeter.errors import NoVerdictError
 from taximeter.evals.cases import Check
 from taximeter.evals.checks.arguments import name_of
-from taximeter.evals.checks.base import Awaited, Immediate, clipped, visible_calls
+from taximeter.evals.checks.base import AsyncCheck, SyncCheck, clipped, visible_calls
 from taximeter.evals.checks.custom import ask
 from taximeter.evals.checks.judge import Judge
 from taximeter.evals.checks.limits import TimedTrace
@@ -64,9 +64,9 @@ def models_of(checks: Iterable[Check]) -> "list[Model]":
 
 
 async def _run(check: Check, trace: Trace, reply: str) -> Complaint | None:
-    if isinstance(check, Immediate):
+    if isinstance(check, SyncCheck):
         return check(trace, reply)
-    if isinstance(check, Awaited):
+    if isinstance(check, AsyncCheck):
         return await check.complain(trace, reply)
     return await ask(check, trace, reply)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from taximeter.errors import UsageError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, Immediate, absence_of, as_json, by, calls_of, clipped, quoted
+from taximeter.evals.checks.base import Finding, SyncCheck, absence_of, as_json, by, calls_of, clipped, quoted
 from taximeter.evals.checks.matching import Wanted, tool_name, unmatched, wanted, wanted_list
 from taximeter.evals.checks.misspelling import refuse_misspelt
 from taximeter.records import Call, ToolCall, Trace
@@ -21,7 +21,7 @@ def expect_tool_call(
     *,
     times: int | None = None,
     agent: str | None = None,
-) -> Immediate:
+) -> SyncCheck:
     """The tool was called: at least once, or exactly `times` times.
 
     `args` is a subset of the arguments at every depth, in which a compiled pattern stands for any value it is found in.
@@ -30,7 +30,7 @@ def expect_tool_call(
     return ToolCalled(wanted(name, args), exactly, arguments.agent_name(agent))
 
 
-def expect_no_tool_calls(name: str | Sequence[str] | None = None, *, agent: str | None = None) -> Immediate:
+def expect_no_tool_calls(name: str | Sequence[str] | None = None, *, agent: str | None = None) -> SyncCheck:
     """No tool was called, or none of those named."""
     names = None if name is None else tuple(map(tool_name, arguments.texts(name, "the tool's name")))
     if names and any("," in each for each in names):
@@ -38,22 +38,22 @@ def expect_no_tool_calls(name: str | Sequence[str] | None = None, *, agent: str 
     return NoToolCalls(names, arguments.agent_name(agent))
 
 
-def expect_tool_calls(calls: Sequence[str | Mapping[str, Any]], *, agent: str | None = None) -> Immediate:
+def expect_tool_calls(calls: Sequence[str | Mapping[str, Any]], *, agent: str | None = None) -> SyncCheck:
     """Each of these (a name, or `{"name", "args"}`) was a call of its own, in any order. Other calls are allowed."""
     return ToolCalls(wanted_list(calls), arguments.agent_name(agent))
 
 
-def expect_tool_order(calls: Sequence[str | Mapping[str, Any]], *, agent: str | None = None) -> Immediate:
+def expect_tool_order(calls: Sequence[str | Mapping[str, Any]], *, agent: str | None = None) -> SyncCheck:
     """These (a name, or `{"name", "args"}`) were called in this order. Other calls may come between them."""
     return ToolOrder(wanted_list(calls), arguments.agent_name(agent))
 
 
-def expect_no_tool_errors(*, agent: str | None = None) -> Immediate:
+def expect_no_tool_errors(*, agent: str | None = None) -> SyncCheck:
     """No tool's result was marked as an error or was worded like one ("Error: ...")."""
     return NoToolErrors(arguments.agent_name(agent))
 
 
-def expect_no_repeated_calls(*, agent: str | None = None) -> Immediate:
+def expect_no_repeated_calls(*, agent: str | None = None) -> SyncCheck:
     """No agent called one tool twice with the same arguments."""
     return NoRepeatedCalls(arguments.agent_name(agent))
 
@@ -67,7 +67,7 @@ class _Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ToolCalled(Immediate):
+class ToolCalled(SyncCheck):
     want: Wanted
     times: int | None
     agent: str | None
@@ -88,7 +88,7 @@ class ToolCalled(Immediate):
 
 
 @dataclass(frozen=True)
-class NoToolCalls(Immediate):
+class NoToolCalls(SyncCheck):
     names: tuple[str, ...] | None
     agent: str | None
 
@@ -102,7 +102,7 @@ class NoToolCalls(Immediate):
 
 
 @dataclass(frozen=True)
-class ToolCalls(Immediate):
+class ToolCalls(SyncCheck):
     wants: tuple[Wanted, ...]
     agent: str | None
 
@@ -120,7 +120,7 @@ class ToolCalls(Immediate):
 
 
 @dataclass(frozen=True)
-class ToolOrder(Immediate):
+class ToolOrder(SyncCheck):
     wants: tuple[Wanted, ...]
     agent: str | None
 
@@ -142,7 +142,7 @@ class ToolOrder(Immediate):
 
 
 @dataclass(frozen=True)
-class NoToolErrors(Immediate):
+class NoToolErrors(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
@@ -153,7 +153,7 @@ class NoToolErrors(Immediate):
 
 
 @dataclass(frozen=True)
-class NoRepeatedCalls(Immediate):
+class NoRepeatedCalls(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:

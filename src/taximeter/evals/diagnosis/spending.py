@@ -13,7 +13,7 @@ _USUAL_RATES = {"input": 1.0, "cache_read": 0.1, "cache_write": 1.25, "output": 
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class MeanUsage:
     """Means per trial. Judges are left out: they are not the agent's spending."""
 
     calls: float = 0.0
@@ -27,7 +27,7 @@ class Usage:
 class Spending:
     costs: tuple[Decimal, ...] | None
     """What the agent cost in each trial, cheapest first; None if any of it is unknown."""
-    usage: Usage
+    usage: MeanUsage
     rates: dict[str, float]
     """Dollars per million tokens, averaged over the calls."""
 
@@ -40,7 +40,7 @@ class Spending:
         whole = costs and all(cost.complete for cost in costs)
         return cls(
             tuple(sorted(cost.dollars for cost in costs)) if whole else None,
-            Usage(*(round(total / max(len(trials), 1), 2) for total in totals)),
+            MeanUsage(*(round(total / max(len(trials), 1), 2) for total in totals)),
             {kind: rate for kind in _USUAL_RATES if (rate := _mean_rate(calls, kind)) is not None},
         )
 
@@ -84,7 +84,7 @@ class _Shape:
     written: float
 
     @classmethod
-    def of(cls, usage: Usage) -> "_Shape":
+    def of(cls, usage: MeanUsage) -> "_Shape":
         calls, sent = usage.calls or 1, usage.input_tokens or 1
         per_call = usage.input_tokens / calls, usage.output_tokens / calls
         return cls(usage.calls, *per_call, usage.cache_read_tokens / sent, usage.cache_write_tokens / sent)

@@ -14,7 +14,7 @@ from taximeter.errors import UsageError
 from taximeter.evals.diagnosis.behaviour import Behaviour
 from taximeter.evals.diagnosis.routes import Route, canonical_json
 from taximeter.evals.diagnosis.setups import Setup
-from taximeter.evals.diagnosis.spending import Spending, Usage
+from taximeter.evals.diagnosis.spending import MeanUsage, Spending
 from taximeter.evals.gate.stopping import MOST_RECORDED
 from taximeter.records import Before, CaseResult, Cost, Run, json_default
 
@@ -89,7 +89,7 @@ class _StoredCase:
     trials: int
     cost_per_trial: Decimal | None
     agent_costs: tuple[Decimal, ...] | None
-    usage: Usage
+    usage: MeanUsage
     rates: dict[str, float]
     setups: tuple[str, ...]
     passing_routes: tuple[Route, ...]

@@ -10,7 +10,7 @@ from taximeter.errors import TaximeterError
 from taximeter.evals.checks.base import as_json
 from taximeter.evals.checks.searching import contains, numbers_in
 from taximeter.evals.suites.forms import CheckReader
-from taximeter.evals.suites.spelling import CaseData
+from taximeter.evals.suites.yaml_writer import CaseData
 from taximeter.records import COMPACTOR, Call, Cost, Trace
 from taximeter.redaction import REDACTED, redact
 
@@ -23,7 +23,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
+class AnsweredTurn:
     """A turn that was answered."""
 
     prompt: str
@@ -31,7 +31,7 @@ class Exchange:
     calls: Sequence[Call]
 
 
-def propose_case(name: str, exchanges: Sequence[Exchange], *, with_cost: bool = True) -> CaseData:
+def propose_case(name: str, exchanges: Sequence[AnsweredTurn], *, with_cost: bool = True) -> CaseData:
     """Every check in it holds on these exchanges."""
     turns = [
         {"prompt": _writable(exchange.prompt), "checks": _holding(_turn_checks(exchanges[: index + 1]), [exchange])}
@@ -52,7 +52,7 @@ def _writable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", redact(text))
 
 
-def _turn_checks(so_far: Sequence[Exchange]) -> Iterator[object]:
+def _turn_checks(so_far: Sequence[AnsweredTurn]) -> Iterator[object]:
     exchange = so_far[-1]
     used = dict.fromkeys((call.agent, tool) for call in exchange.calls for tool in call.tools)
     delegated = len({call.agent for call in exchange.calls} - {COMPACTOR}) > 1
@@ -101,7 +101,7 @@ def _whole_checks(trace: Trace, *, with_cost: bool) -> Iterator[object]:
         yield {"max_cost": _TWO_DIGITS_UP.multiply(cost.dollars, HEADROOM)}
 
 
-def _holding(checks: Iterator[object], exchanges: Sequence[Exchange]) -> list[object]:
+def _holding(checks: Iterator[object], exchanges: Sequence[AnsweredTurn]) -> list[object]:
     trace = Trace(call for exchange in exchanges for call in exchange.calls)
 
     def holds(check: object) -> bool:

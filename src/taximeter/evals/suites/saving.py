@@ -13,8 +13,8 @@ from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.load import load_suite
 from taximeter.evals.suites.parsing import LARGEST_FILE
-from taximeter.evals.suites.spelling import CaseData, flow_text
 from taximeter.evals.suites.splicing import JSON_LINES, YAML, SourceFile, file_of_cases, parsed, with_case
+from taximeter.evals.suites.yaml_writer import CaseData, flow_text
 from taximeter.textfiles import read_text
 
 _PLAIN_REFERENCE = re.compile(r"[\w./-]+:[\w.]+")

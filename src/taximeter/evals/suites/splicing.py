@@ -10,7 +10,7 @@ from typing import Any
 from taximeter.errors import UsageError
 from taximeter.evals.suites import values
 from taximeter.evals.suites.parsing import LARGEST_FILE, parse_json, parse_yaml
-from taximeter.evals.suites.spelling import CaseData, block_lines, flow_text, json_text
+from taximeter.evals.suites.yaml_writer import CaseData, block_lines, flow_text, json_text
 from taximeter.textfiles import read_text
 
 YAML, JSON_LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")

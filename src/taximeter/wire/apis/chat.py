@@ -7,8 +7,8 @@ from typing import Any
 from taximeter.records import Message, ToolCall
 from taximeter.wire.content import plain_message, read_arguments, read_content, role_of, tool_result
 from taximeter.wire.faults import fault_within
-from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, is_count, json_text
-from taximeter.wire.shapes import Fault, Reading
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count, json_text
+from taximeter.wire.shapes import Fault, ParsedResponse
 from taximeter.wire.usage import add_openai_usage
 
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
@@ -21,12 +21,12 @@ def read_conversation(body: Json) -> list[Message]:
     return [_message(message) for message in dicts_in(body.get("messages"))]
 
 
-def read_body(body: Json) -> Reading:
+def read_body(body: Json) -> ParsedResponse:
     choice = _first_choice(body)
     native = as_dict(choice.get("message"))
     message = _assistant(native)
     raw_stop_reason = choice.get("finish_reason") if isinstance(choice.get("finish_reason"), str) else None
-    reading = Reading(
+    parsed = ParsedResponse(
         model=as_text(body.get("model")),
         response_id=as_text(body.get("id")) or None,
         message=message,
@@ -37,8 +37,8 @@ def read_body(body: Json) -> Reading:
         complete=bool(choice),
         fault=_fault(body, choice),
     )
-    add_openai_usage(reading, _usage_in(body), as_text(body.get("service_tier")), {})
-    return reading
+    add_openai_usage(parsed, _usage_in(body), as_text(body.get("service_tier")), {})
+    return parsed
 
 
 class ChatStream:
@@ -68,20 +68,20 @@ class ChatStream:
                 self._choice[key] = value
         return self._grow(as_dict(choice.get("delta")))
 
-    def reading(self) -> Reading:
+    def parsed(self) -> ParsedResponse:
         message: Json = {**self._message, **{name: "".join(pieces) for name, pieces in self._pieces.items()}}
         if thinking := message.pop("thinking", ""):
             thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
             message["content"] = [thought, {"type": "text", "text": message.get("content", "")}]
         message["reasoning_details"] = self._details
         message["tool_calls"] = [_with_arguments(call, "".join(pieces)) for call, pieces in self._calls]
-        reading = read_body({**self._body, "choices": [{**self._choice, "message": message}]})
+        parsed = read_body({**self._body, "choices": [{**self._choice, "message": message}]})
         finished = bool(self._choice.get("finish_reason"))
         return replace(
-            reading,
-            stop_reason=reading.stop_reason if finished or self.ended else None,
+            parsed,
+            stop_reason=parsed.stop_reason if finished or self.ended else None,
             # Some hosts close the stream with no `[DONE]`.
-            complete=self.ended or (finished and reading.usage is not None),
+            complete=self.ended or (finished and parsed.usage is not None),
         )
 
     def _grow(self, delta: Json) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 from taximeter.records import Message, ToolCall
 from taximeter.wire.content import plain_message, read_arguments, read_content, role_of, tool_result
 from taximeter.wire.faults import fault_within
-from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in
-from taximeter.wire.shapes import Reading
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in
+from taximeter.wire.shapes import ParsedResponse
 from taximeter.wire.usage import add_anthropic_usage
 
 _GROWING_FIELD = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
@@ -29,10 +29,10 @@ def read_conversation(body: Json) -> list[Message]:
     return messages
 
 
-def read_body(body: Json) -> Reading:
+def read_body(body: Json) -> ParsedResponse:
     blocks = dicts_in(body.get("content"))
     stop_reason = as_text(body.get("stop_reason")) or None
-    reading = Reading(
+    parsed = ParsedResponse(
         model=as_text(body.get("model")),
         response_id=as_text(body.get("id")) or None,
         message=_assistant(blocks),
@@ -44,8 +44,8 @@ def read_body(body: Json) -> Reading:
         complete=isinstance(body.get("content"), list),
         fault=fault_within(body) if body.get("error") else None,
     )
-    add_anthropic_usage(reading, as_dict(body.get("usage")))
-    return reading
+    add_anthropic_usage(parsed, as_dict(body.get("usage")))
+    return parsed
 
 
 class MessagesStream:
@@ -77,7 +77,7 @@ class MessagesStream:
                 self.ended = True
         return ""
 
-    def reading(self) -> Reading:
+    def parsed(self) -> ParsedResponse:
         content = [self._whole(index) for index in sorted(self._blocks)]
         return replace(read_body({**self._body, "content": content, "usage": self._usage}), complete=self.ended)
 

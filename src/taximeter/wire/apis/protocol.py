@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from taximeter.wire.loose import Json
-from taximeter.wire.shapes import Reading
+from taximeter.wire.lenient_json import Json
+from taximeter.wire.shapes import ParsedResponse
 
 
 class Stream(Protocol):
@@ -15,5 +15,5 @@ class Stream(Protocol):
     def add(self, event: Json) -> str:
         """Takes an event and gives the reply text in it."""
 
-    def reading(self) -> Reading:
+    def parsed(self) -> ParsedResponse:
         """What was seen so far. It is `complete` if the response could end here with nothing missing."""

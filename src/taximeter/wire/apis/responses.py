@@ -7,8 +7,8 @@ from itertools import groupby
 from taximeter.records import Message, ToolCall
 from taximeter.wire.content import plain_message, read_arguments, read_content, role_of, tool_result
 from taximeter.wire.faults import fault_within
-from taximeter.wire.loose import Json, as_count, as_dict, as_text, dicts_in, is_count
-from taximeter.wire.shapes import Part, Reading
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count
+from taximeter.wire.shapes import ParsedResponse, Part
 from taximeter.wire.usage import add_openai_usage, openai_part
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
@@ -48,14 +48,14 @@ def read_conversation(body: Json) -> list[Message]:
     return messages
 
 
-def read_body(body: Json) -> Reading:
+def read_body(body: Json) -> ParsedResponse:
     # The compaction endpoint's output is the history that it kept, not a reply.
     only_compacts = body.get("object") == "response.compaction"
     items = [] if only_compacts else dicts_in(body.get("output"))
     message = _assistant(items)
     status = as_text(body.get("status")) or None
     error = body.get("error") or ("the response failed" if status == "failed" else None)
-    reading = Reading(
+    parsed = ParsedResponse(
         model=as_text(body.get("model")),
         response_id=as_text(body.get("id")) or None,
         message=message,
@@ -67,8 +67,8 @@ def read_body(body: Json) -> Reading:
         fault=fault_within({"error": error}) if error else None,
     )
     usage, tier = as_dict(body.get("usage")), as_text(body.get("service_tier"))
-    add_openai_usage(reading, usage, tier, _fees(body, items), _image_parts(body))
-    return reading
+    add_openai_usage(parsed, usage, tier, _fees(body, items), _image_parts(body))
+    return parsed
 
 
 class ResponsesStream:
@@ -92,7 +92,7 @@ class ResponsesStream:
             self.ended = self.ended or kind in _FINAL_EVENTS
         return ""
 
-    def reading(self) -> Reading:
+    def parsed(self) -> ParsedResponse:
         output = self._body.get("output") if self.ended else None
         items = output or [self._so_far(index) for index in sorted({*self._items, *self._pieces})]
         return replace(read_body({**self._body, "output": items}), complete=self.ended)

@@ -26,7 +26,7 @@ _BY_REQUEST = ("requests_kcount", "output_reasoning_mtok")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Entry:
+class PriceEntry:
     provider: "Provider"
     model: "ModelInfo"
 
@@ -44,17 +44,17 @@ def provider_at(url: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def find(provider_id: str, name: str) -> Entry | None:
+def find(provider_id: str, name: str) -> PriceEntry | None:
     """The entry for a name that this provider itself accepted or answered with."""
     from genai_prices.data_snapshot import find_provider_by_id
 
     provider = find_provider_by_id(_providers(), provider_id)
     model = provider.find_model(name, all_providers=_providers()) if provider and name else None
-    return Entry(provider, model) if provider and model else None
+    return PriceEntry(provider, model) if provider and model else None
 
 
 @lru_cache(maxsize=1024)
-def find_by_name(name: str) -> Entry | None:
+def find_by_name(name: str) -> PriceEntry | None:
     """The entry for a name that can mean only one model at one price, such as `gpt-4o` or `openai/gpt-4o`."""
     prefix, _, bare = name.lower().rpartition("/")
     maker = next((maker for maker, names in _MAKERS.items() if names.match(bare)), None)
@@ -69,7 +69,7 @@ def find_by_name(name: str) -> Entry | None:
 
 
 @lru_cache(maxsize=256)
-def find_typed(spec: str) -> Entry | None:
+def find_typed(spec: str) -> PriceEntry | None:
     """The entry for `provider:model` or a bare name, as a person writes it."""
     provider_id, _, name = spec.strip().lower().partition(":")
     if not name:
@@ -107,7 +107,7 @@ def _clause_spells(clause: Any, name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _tariffs(entry: Entry, minute: int, tier: tuple[str, str] | None) -> list[tuple[int, Tariff]]:
+def _tariffs(entry: PriceEntry, minute: int, tier: tuple[str, str] | None) -> list[tuple[int, Tariff]]:
     """Each long-context threshold with the tariff above it, highest first."""
     # A reseller that borrows another provider's entry does not borrow its tiers.
     context = dict([tier]) if tier and any(model is entry.model for model in entry.provider.models) else None

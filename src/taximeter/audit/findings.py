@@ -1,0 +1,74 @@
+"""What the sabotaged trials show."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from taximeter.audit.advice import Advice, advise
+from taximeter.audit.planning import Experiment, Witness, first_complaint
+from taximeter.audit.sabotage import Sabotage
+from taximeter.evals.diagnosis.crashes import is_crash
+from taximeter.records import Stop, Trial
+
+AuditOutcome = Literal["noticed", "unnoticed", "undecided"]
+
+_BAD_REQUEST = (400, 422)
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """One case under one sabotage."""
+
+    witness: Witness
+    trial: Trial
+    outcome: AuditOutcome | Literal["not_applied"]
+    reason: str
+
+    @classmethod
+    def of(cls, witness: Witness, trial: Trial, changed: Collection[str]) -> "Probe":
+        """`changed` are the ids of the calls whose request was sabotaged."""
+        sabotaged = [call for call in trial.trace if call.id in changed]
+        # A refusal is no sign of what the checks would say to an agent that really was broken.
+        if refused := next((call for call in sabotaged if call.status in _BAD_REQUEST), None):
+            return cls(witness, trial, "undecided", f"the provider refused the sabotaged request: {refused.error}")
+        if trial.verdict == "error":
+            return cls(witness, trial, "undecided", first_complaint(trial))
+        if all(call.rejected for call in sabotaged):
+            return cls(witness, trial, "not_applied", "the trial never came to what was to be sabotaged")
+        if trial.verdict == "fail":
+            return cls(witness, trial, "noticed", first_complaint(trial))
+        return cls(witness, trial, "unnoticed", "the case still passed")
+
+
+@dataclass(frozen=True, slots=True)
+class SabotageResult:
+    sabotage: Sabotage
+    outcome: AuditOutcome
+    reason: str
+    probes: tuple[Probe, ...]
+    crashed: bool = False
+    """It was noticed only because the agent broke down."""
+    advice: Advice | None = None
+
+
+def conclude(experiment: Experiment, probes: Sequence[Probe], stop: Stop | None) -> SabotageResult:
+    """A sabotage is unnoticed only when every case that it touches had its chance."""
+    sabotage, tried = experiment.sabotage, tuple(probes)
+    if probe := next((probe for probe in probes if probe.outcome == "noticed"), None):
+        crashed = is_crash(probe.reason)
+        how = "failed by a crash, not by a check" if crashed else "failed"
+        return SabotageResult(sabotage, "noticed", f"{probe.witness.case.name!r} {how}: {probe.reason}", tried, crashed)
+    if probe := next((probe for probe in probes if probe.outcome == "undecided"), None):
+        return SabotageResult(
+            sabotage, "undecided", f"{probe.witness.case.name!r} got no verdict: {probe.reason}", tried
+        )
+    if len(probes) < len(experiment.witnesses):
+        progress = f"{len(probes)} of {len(experiment.witnesses)} cases tried"
+        return SabotageResult(sabotage, "undecided", f"{progress}: {stop.message}" if stop else progress, tried)
+    if not (passed := [probe for probe in probes if probe.outcome == "unnoticed"]):
+        return SabotageResult(
+            sabotage, "undecided", "it never applied: no trial came to what was to be sabotaged", tried
+        )
+    who = repr(passed[0].witness.case.name) if len(passed) == 1 else f"{len(passed)} cases"
+    advice = advise(sabotage, [(probe.witness.trial, probe.trial) for probe in passed])
+    return SabotageResult(sabotage, "unnoticed", f"{who} still passed", tried, advice=advice)

@@ -1,0 +1,111 @@
+"""The three sabotages, and how one is done to a trial's traffic."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from taximeter.audit.side_effects import Guard, SideEffects
+from taximeter.evals.cases import Case, Check
+from taximeter.records import COMPACTOR, JUDGE, Call, ToolCall, Trace
+from taximeter.wire.edits import blank_system, hide_tool, spoil_results
+from taximeter.wire.shapes import Api, ParsedResponse
+
+Kind = Literal["hide_tool", "spoil_results", "blank_system"]
+
+# Not worded as an error: a tool that fails loudly is the easy case.
+SPOILED_RESULT = "(no data)"
+
+_WORDS: dict[Kind, str] = {
+    "hide_tool": "hide the tool",
+    "spoil_results": "spoil the results of",
+    "blank_system": "blank the system prompt of",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Sabotage:
+    kind: Kind
+    target: str
+    """A tool's name, or for `blank_system` an agent's."""
+
+    def __str__(self) -> str:
+        return f"{_WORDS[self.kind]} {self.target!r}"
+
+
+def tamperable_calls(calls: Iterable[Call]) -> list[Call]:
+    """The calls that an audit may tamper with."""
+    return [call for call in calls if call.agent not in (JUDGE, COMPACTOR) and not call.rejected]
+
+
+def sabotages_touching(calls: Iterable[Call]) -> list[Sabotage]:
+    """Those that would take away something that these calls used."""
+    found = []
+    for call in tamperable_calls(calls):
+        if call.system.strip():
+            found.append(Sabotage("blank_system", call.agent))
+        offered = {tool.name for tool in call.offered_tools}
+        for asked in call.tool_calls:
+            if asked.name in offered:
+                found.append(Sabotage("hide_tool", asked.name))
+                found += [Sabotage("spoil_results", asked.name)] if asked.result is not None else []
+    return list(dict.fromkeys(found))
+
+
+class Tamperer(Guard):
+    """Does one sabotage to one attempt at a trial."""
+
+    def __init__(self, sabotage: Sabotage, side_effects: SideEffects) -> None:
+        super().__init__(side_effects)
+        self.withholds = self.withholds or sabotage.kind == "hide_tool"
+        self.changed: set[str] = set()
+        """The ids of the calls whose request it changed."""
+        self._sabotage = sabotage
+        self._asked: list[ToolCall] = []
+        self._checking = False
+
+    def sparing_checks(self, case: Case) -> Case:
+        """The case, with the sabotage paused around its checks: a user's own may call a model, under any name."""
+
+        async def pause(trace: Trace, reply: str) -> None:
+            self._checking = True
+
+        async def resume(trace: Trace, reply: str) -> None:
+            self._checking = False
+
+        def spared(checks: Sequence[Check]) -> Sequence[Check]:
+            return checks and [pause, *checks, resume]
+
+        turns = [replace(turn, checks=spared(turn.checks)) for turn in case.turns]
+        return replace(case, checks=spared(case.checks), turns=turns)
+
+    def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]:
+        super().edit(api, body, call)
+        edited = self._sabotaged(api, body, call) if tamperable_calls([call]) and not self._checking else body
+        if edited != body:
+            self.changed.add(call.id)
+        return edited
+
+    def objection(self, parsed: ParsedResponse) -> str | None:
+        asked = [call for call in parsed.message.tool_calls if call.name == self._sabotage.target]
+        self._asked += asked
+        if objection := super().objection(parsed):
+            return objection
+        if asked and self._sabotage.kind == "hide_tool":
+            # The agent still has the tool, and running it would undo the sabotage.
+            return f"the model called {self._sabotage.target!r} although it was hidden"
+        return None
+
+    def _sabotaged(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]:
+        kind, target = self._sabotage.kind, self._sabotage.target
+        if kind == "hide_tool":
+            return hide_tool(api, body, target)
+        if kind == "blank_system":
+            return blank_system(api, body) if call.agent == target and call.system.strip() else body
+        # By id and not by name, which would spoil the results in few-shot examples too.
+        return spoil_results(api, body, self._ids_asked_for(call), SPOILED_RESULT)
+
+    def _ids_asked_for(self, call: Call) -> set[str]:
+        """Some frameworks give a tool call an id of their own, so its name and arguments count as well."""
+        asked = [(each.name, each.arguments) for each in self._asked]
+        echoes = [echo for message in call.messages for echo in message.tool_calls]
+        return {each.id for each in self._asked} | {echo.id for echo in echoes if (echo.name, echo.arguments) in asked}

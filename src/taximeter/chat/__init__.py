@@ -1,0 +1,1 @@
+"""`taximeter chat`: a metered conversation with any agent."""

@@ -1,0 +1,116 @@
+"""Everything that can be checked about a run before it spends anything."""
+
+import hashlib
+import inspect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from taximeter.agent.loop import Agent, models_of, outline_of
+from taximeter.errors import UsageError
+from taximeter.evals.cases import Case, all_checks
+from taximeter.evals.checks import running
+from taximeter.evals.checks.identity import fingerprint
+from taximeter.evals.suite import Suite
+from taximeter.evals.suites.validate import load_hooks
+from taximeter.models.local import LocalModel
+from taximeter.models.protocol import Model
+from taximeter.run.options import Options
+from taximeter.targets.command import CommandTarget
+from taximeter.targets.python import PythonTarget, Target, name_of
+from taximeter.wire.prices import Pricer
+
+DEFAULT_CONCURRENCY = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    suites: Sequence[Suite]
+    cases: Sequence[Case]
+    targets: Mapping[str, Target]
+    fingerprints: Mapping[str, str]
+    """The case's own, a dot, and its agent's: a trial of an earlier leg counts only while both are unchanged."""
+    models: Sequence[Model]
+    pricer: Pricer
+    concurrency: int
+
+    @classmethod
+    def of(cls, suites: Sequence[Suite], options: Options) -> "Plan":
+        suites = _with_distinct_names(suites)
+        targets: dict[str, Target] = {}
+        fingerprints: dict[str, str] = {}
+        models: list[Model] = []
+        for suite in suites:
+            load_hooks(suite.cases)
+            target, agent = target_of(suite, options)
+            if not target.remembers and (case := next((c for c in suite.cases if len(c.conversation) > 1), None)):
+                raise UsageError(
+                    f"the case {case.name!r} has turns, but {name_of(agent)} cannot remember them: "
+                    "give it a `history` parameter, or make it a class"
+                )
+            targets.update((case.name, target) for case in suite.cases)
+            version = _agent_fingerprint(agent, suite, options)
+            fingerprints.update((case.name, f"{fingerprint(case)}.{version}") for case in suite.cases)
+            models += models_of(agent) if isinstance(agent, Agent) else []
+        if not (cases := [case for suite in suites for case in suite.cases]):
+            raise UsageError("there are no cases to run")
+        checks = all_checks(cases)
+        # Trials that set up and tear down shared state would trip over each other.
+        stateful = any(case.setup or case.teardown for case in cases)
+        models += running.models_of(checks)
+        # The embedded model answers one call at a time, and a wait in its queue would count against the timeout.
+        queued = not options.replay and any(isinstance(model, LocalModel) for model in models)
+        concurrency = options.concurrency or (1 if stateful or queued else DEFAULT_CONCURRENCY)
+        return cls(suites, cases, targets, fingerprints, models, pricer_of(suites, options), concurrency)
+
+
+def target_of(suite: Suite, options: Options) -> tuple[Target, object]:
+    """The subject, and the agent or command behind it."""
+    if suite.command is not None:
+        if not isinstance(options.model, str | None):
+            raise UsageError("a command's model must be a name")
+        return CommandTarget(suite.command, suite.folder, options.model), suite.command
+    if suite.load_agent is None:
+        raise UsageError(f"{suite.name}: there is no agent to test; add `agent: file.py:name` or `command: ...`")
+    agent = suite.load_agent()
+    if isinstance(agent, Agent):
+        agent = agent.fresh(options.model)
+        return PythonTarget(agent), agent
+    return PythonTarget(agent, options.model), agent
+
+
+def pricer_of(suites: Sequence[Suite], options: Options) -> Pricer:
+    prices: dict[str, Mapping[str, object]] = {}
+    for suite in suites:
+        for model, rates in suite.prices.items():
+            if prices.setdefault(model, rates) != rates and model not in options.prices:
+                raise UsageError(f"the suites give different prices for {model!r}; run them apart")
+    if not options.price_as and len({suite.price_as for suite in suites}) > 1:
+        raise UsageError("the suites differ in price_as; run them apart, or pass --price-as")
+    price_as = options.price_as or next((suite.price_as for suite in suites), None)
+    return Pricer({**prices, **options.prices}, price_as)
+
+
+def _with_distinct_names(suites: Sequence[Suite]) -> Sequence[Suite]:
+    """Where two suites have a case of the same name, each gets its suite's name in front."""
+    counts = Counter(case.name for suite in suites for case in suite.cases)
+    if len({suite.name for suite in suites}) < len(suites):
+        raise UsageError("the same suite is given twice")
+    return [
+        replace(s, cases=[replace(c, name=f"{s.name}: {c.name}") if counts[c.name] > 1 else c for c in s.cases])
+        for s in suites
+    ]
+
+
+def _agent_fingerprint(agent: object, suite: Suite, options: Options) -> str:
+    """As much as can be told without running it: not the code that it calls."""
+    if isinstance(agent, Agent):
+        outline = outline_of(agent)
+    else:
+        try:
+            outline = repr(suite.command or inspect.getsource(agent))  # type: ignore[arg-type]
+        except (OSError, TypeError):
+            outline = name_of(agent)
+    model = options.model if isinstance(options.model, str) else ""
+    facts = (outline, model, options.price_as or suite.price_as, options.replay is None)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]

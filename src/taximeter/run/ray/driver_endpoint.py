@@ -1,0 +1,70 @@
+"""The driver's end of one worker's line."""
+
+import time
+from dataclasses import replace
+
+from taximeter.metering.budget import Grant
+from taximeter.metering.limits import RunLimits
+from taximeter.records import Call, SavedResponse, Sink, Stop, TrialId
+from taximeter.run.ray.driver_client import Question, Reply
+
+
+class DriverEndpoint:
+    """Answers from the run's one policy, and remembers what the worker would leave open if it died."""
+
+    def __init__(self, limits: RunLimits, sink: Sink) -> None:
+        self._limits, self._sink = limits, sink
+        self._in_flight: dict[str, tuple[TrialId | None, Call]] = {}
+        self._reserved: dict[str, Call] = {}
+        """Each call as it was last heard of."""
+
+    def answer(self, question: Question) -> Reply:
+        method, arguments = question
+        return getattr(self, method)(*arguments), self._limits.stop
+
+    def write_off(self) -> None:
+        """The worker is gone."""
+        for trial_id, call in list(self._in_flight.values()):
+            self.call_finished(trial_id, replace(call, error="its Ray worker died before the response was whole"), None)
+        for call_id in list(self._reserved):
+            self.settle(call_id)
+
+    def call_started(self, trial_id: TrialId | None, call: Call) -> None:
+        self._in_flight[call.id] = trial_id, call
+        self._heard_of(call)
+        self._sink.call_started(trial_id, call)
+
+    def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
+        self._in_flight.pop(call.id, None)
+        self._heard_of(call)
+        self._sink.call_finished(trial_id, call, saved_response)
+
+    def reserve(self, call_id: str, model: str, size: int, cannot_wait: bool) -> Grant | Stop:
+        assert self._limits.budget
+        # A caller can block only its own worker's calls, so it can always wait for the others'.
+        grant = self._limits.budget.reserve(call_id, model, size, cannot_wait=cannot_wait and bool(self._reserved))
+        if grant == "go":
+            self._reserved[call_id] = Call(id=call_id, rejected=True)  # free until it is known to have left
+        return grant
+
+    def settle(self, call_id: str) -> Stop | None:
+        call = self._reserved.pop(call_id, None)
+        return self._limits.budget.settle(call) if self._limits.budget and call is not None else None
+
+    def delay(self, host: str) -> float:
+        return self._limits.backoff.delay(host) if self._limits.backoff else 0.0
+
+    def failed(self, host: str, seconds_ago: float, retry_after: float | None) -> None:
+        if self._limits.backoff:
+            self._limits.backoff.failed(host, time.monotonic() - seconds_ago, retry_after)
+
+    def succeeded(self, host: str) -> None:
+        if self._limits.backoff:
+            self._limits.backoff.succeeded(host)
+
+    def halt(self, stop: Stop) -> None:
+        self._limits.halt(stop)
+
+    def _heard_of(self, call: Call) -> None:
+        if call.id in self._reserved:
+            self._reserved[call.id] = call

@@ -1,0 +1,123 @@
+"""The actor: loads the shipped suites once, then plays one trial at a time."""
+
+import asyncio
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+
+from taximeter.concurrency import run_blocking
+from taximeter.errors import UsageError
+from taximeter.metering import tap
+from taximeter.metering.recording import Recorded, TrialRecording
+from taximeter.metering.scope import catching_unowned, scope_for
+from taximeter.metering.trial_meter import TrialMeter
+from taximeter.records import Call, SavedResponse, TrialId
+from taximeter.redaction import redact
+from taximeter.run.attempt import Attempt, attempt_trial
+from taximeter.run.executor import LocalExecutor
+from taximeter.run.options import compiled
+from taximeter.run.plan import Plan
+from taximeter.run.ray.driver_client import DriverClient, Question, Reply
+from taximeter.run.ray.shipping import Shipment
+from taximeter.run.suite_files import load_suites
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    trial_id: TrialId
+    recording: TrialRecording | None
+    reusable: list[tuple[Call, SavedResponse]]
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    attempt: Attempt | None
+    """None when it was interrupted."""
+    recording: TrialRecording | None
+    """Whole, so that what it played is still the very entries that it was given."""
+    unowned_recordings: list[Recorded]
+    unowned_problem: str | None
+
+
+class TrialActor:
+    """Ray runs each method in a thread of its own. Trials run on one event loop in another."""
+
+    def __init__(self) -> None:
+        self._driver = DriverClient()
+        self._for_life = ExitStack()
+        self._interrupted = False
+        self._playing: asyncio.Task[Attempt] | None = None
+
+    def version(self) -> str:
+        return metadata.version("taximeter")
+
+    def next_question(self, reply: Reply) -> Question:
+        return self._driver.next_question(reply)
+
+    def load(self, shipment: Shipment) -> str | None:
+        """Returns what is wrong, since Ray would wrap an exception in text that is not redacted."""
+        os.environ.update(shipment.variables)
+        options, limits = shipment.options, self._driver.limits
+        limits.stream_usage, limits.budget = options.stream_usage, None if options.budget is None else self._driver
+        self._unowned = TrialMeter(
+            limits, self._driver, recording=shipment.unowned_recording, ignore=compiled(options.replay_ignore)
+        )
+        tap.install()
+        self._for_life.enter_context(catching_unowned(scope_for(self._unowned)))
+        try:
+            plan = _plan(shipment)
+            limits.pricer = plan.pricer
+            for model in plan.models:
+                run_blocking(model.prepare())
+        except UsageError as error:
+            return redact(str(error))
+        except Exception as error:
+            return redact(f"{type(error).__name__}: {error}")
+        self._cases = {case.name: case for case in plan.cases}
+        self._local = LocalExecutor(plan.targets, limits, ignore=shipment.ignore)
+        return None
+
+    def play(self, job: Job) -> Played:
+        case, target = self._cases[job.trial_id.case], self._local.targets[job.trial_id.case]
+        meter = TrialMeter(
+            self._driver.limits, self._driver, job.trial_id, job.recording, job.reusable, self._local.ignore
+        )
+
+        # Not a method: one that is async makes Ray run them all on one loop, where `next_question` would block.
+        async def attempt() -> Attempt | None:
+            self._playing = asyncio.create_task(attempt_trial(case, target, meter))
+            if self._interrupted:
+                self._playing.cancel()
+            try:
+                return await self._playing
+            except asyncio.CancelledError:
+                return None
+
+        return Played(run_blocking(attempt()), job.recording, self._unowned_recordings(), self._unowned.problem)
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        if self._playing:
+            self._playing.get_loop().call_soon_threadsafe(self._playing.cancel)
+
+    def close(self) -> None:
+        run_blocking(self._local.close())
+
+    def _unowned_recordings(self) -> list[Recorded]:
+        """Those made since the last trial ended."""
+        if not (recording := self._unowned.recording):
+            return []
+        played = [recording.played.pop(0) for _ in range(len(recording.played))]
+        return [entry for entry in played if not any(entry is old for old in recording.recorded)]
+
+
+def _plan(shipment: Shipment) -> Plan:
+    suites = load_suites([Path(path) for path in shipment.suites.values()], shipment.keyword, shipment.tags)
+    # Under the driver's names, which go in front of cases that share a name.
+    names = {Path(path): name for name, path in shipment.suites.items()}
+    plan = Plan.of([replace(suite, name=names[Path(suite.name)]) for suite in suites], shipment.options)
+    if missing := shipment.cases - plan.targets.keys():
+        raise UsageError(f"it finds no case {min(missing)!r}")
+    return plan

@@ -1,0 +1,44 @@
+"""Picks a stored run up where it stopped."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+
+from taximeter.errors import UsageError
+from taximeter.records import Call, Cost, Run, Trial
+from taximeter.run.plan import Plan
+from taximeter.store.resuming import Unfinished, find_resumable
+from taximeter.wording import counted
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    run: Run
+    trials: list[Trial]
+    """Those that still count."""
+    other_calls: list[Call]
+    spent: Decimal
+    stored: Unfinished
+
+
+def resume(run: Run, plan: Plan, store: Path) -> Resumed:
+    stored = find_resumable(store, run.suite, run.kind)
+    if stored is None:
+        raise UsageError(f"there is no stored run of {run.suite} to resume; run it without --resume")
+    changed = [name for name, old in stored.fingerprints.items() if plan.fingerprints.get(name, old) != old]
+    removed = [name for name in stored.fingerprints if name not in plan.fingerprints]
+    added = [name for name in plan.fingerprints if name not in stored.fingerprints]
+    stale = {*changed, *removed}
+    kept = [trial for trial in stored.trials if trial.case not in stale]
+    other_calls = [*stored.other_calls, *(c for trial in stored.trials if trial.case in stale for c in trial.trace)]
+    notes = [f"resumed run {stored.run.id}: {counted(len(kept), 'finished trial')} kept"]
+    for names, what in (
+        (changed, "changed since (the case, its agent or the model), so run again"),
+        (removed, "no longer in the suite, but still in the bill"),
+        (added, "new since"),
+    ):
+        if names:
+            shown = ", ".join(map(repr, names[:3])) + (", ..." if len(names) > 3 else "")
+            notes.append(f"{counted(len(names), 'case')} {what}: {shown}")
+    spent = sum((trial.cost for trial in kept), Cost.of(other_calls)).spent
+    return Resumed(replace(stored.run, notes=tuple(notes)), kept, other_calls, spent, stored)

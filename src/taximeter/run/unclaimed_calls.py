@@ -1,0 +1,57 @@
+"""Keeps every call that no finished trial has claimed yet, so that the bill loses none."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+
+from taximeter.records import Call, SavedResponse, Sink, Trial, TrialId
+
+
+class UnclaimedCalls(Sink):
+    """Passes call events on to `sinks`."""
+
+    def __init__(self) -> None:
+        self._sinks: Sequence[Sink] = ()
+        self._lock = threading.Lock()
+        self._unclaimed: dict[str, Call] = {}
+        self._saved_responses: dict[TrialId, dict[str, tuple[Call, SavedResponse]]] = defaultdict(dict)
+
+    def connect(self, sinks: Sequence[Sink]) -> None:
+        """Also tells them of calls that were made before the run began, as when an agent's module was imported."""
+        self._sinks = sinks
+        for call in self.unclaimed():
+            self.call_finished(None, call, None)
+
+    def inherit(self, calls: Sequence[Call], saved_responses: dict[TrialId, list[tuple[Call, SavedResponse]]]) -> None:
+        """Take over what an earlier leg of the run left."""
+        self._unclaimed.update((call.id, call) for call in calls)
+        for trial_id, paid in saved_responses.items():
+            self._saved_responses[trial_id].update((call.id, (call, saved_response)) for call, saved_response in paid)
+
+    def call_started(self, trial_id: TrialId | None, call: Call) -> None:
+        with self._lock:
+            self._unclaimed[call.id] = call
+        for sink in self._sinks:
+            sink.call_started(trial_id, call)
+
+    def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
+        with self._lock:
+            self._unclaimed[call.id] = call
+            if trial_id and saved_response:
+                self._saved_responses[trial_id][call.id] = (call, saved_response)
+        for sink in self._sinks:
+            sink.call_finished(trial_id, call, saved_response)
+
+    def trial_finished(self, trial: Trial) -> None:
+        with self._lock:
+            self._saved_responses.pop(TrialId(trial.case, trial.number), None)
+            for call in trial.trace:
+                self._unclaimed.pop(call.id, None)
+
+    def reusable(self, trial_id: TrialId) -> list[tuple[Call, SavedResponse]]:
+        with self._lock:
+            return list(self._saved_responses.get(trial_id, {}).values())
+
+    def unclaimed(self) -> list[Call]:
+        with self._lock:
+            return list(self._unclaimed.values())

@@ -1,0 +1,1 @@
+"""How a trial talks to the agent under test."""

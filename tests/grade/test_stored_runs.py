@@ -1,0 +1,103 @@
+import json
+from pathlib import Path
+
+import pytest
+from support.agents import ASSISTANT_CASES, assistant, one_call
+
+from taximeter import Case, Turn, UsageError, evaluate, expect_judge, expect_no_tool_calls, expect_tool_call
+from taximeter.metering.scope import entered
+from taximeter.run.options import Options
+from taximeter.run.sessions import MeteredSession
+from taximeter.wire.prices import Pricer
+
+ANY = "checks: [{max_calls: 9}]\n"
+HELLO = [Case("hello", "Hello!", [expect_no_tool_calls()])]
+
+
+def test_new_checks_meet_an_old_run_for_nothing(grade, provider):
+    run, bought = evaluate(assistant(), ASSISTANT_CASES, trials=2), provider.billed_calls
+    suite = """
+    checks: [{max_seconds: 60}]
+    cases:
+      - {name: sum, prompt: 'What is 6 * 7?', checks: [{reply_contains: 41}]}
+      - {name: research, prompt: 'Who started it?', checks: [{tool_call: {name: search, agent: researcher}}]}
+    """
+    for ref in (run.id, run.id[:5], "last"):
+        graded = grade(suite, ref)
+        assert graded.verdicts == {"sum": "fail", "research": "pass", "greeting": "pass"}
+        assert f"graded run {run.id}" in graded.output
+    assert (len(graded.trials), graded.report["spent"], provider.billed_calls) == (6, "0", bought)
+    assert graded.report["cost"] == str(run.cost.dollars.normalize())
+    assert 'new checks in: "research"\n' in graded.output
+
+
+def test_cases_that_the_suite_lacks_are_left_out_and_named(grade, provider):
+    evaluate(assistant(), ASSISTANT_CASES)
+    graded = grade("cases: [{name: greeting, prompt: Hello!, checks: [no_tool_calls]}]", "last")
+    assert graded.verdicts == {"greeting": "pass"} and 'no such case: "sum", "research"' in graded.output
+    with pytest.raises(UsageError, match="did you mean 'sums'"):
+        grade("cases: [{name: sums, prompt: Hello!, checks: [no_tool_calls]}]", "last")
+
+
+def test_a_crash_and_an_error_stay_and_a_complaint_goes(grade, provider):
+    def agent(prompt):
+        reply = one_call(prompt) if prompt != "silent" else "canned"
+        return reply if prompt != "crash" else 1 / 0
+
+    evaluate(agent, [Case(name, name, [expect_tool_call()]) for name in ("crash", "silent", "fine")])
+    graded = grade(ANY, "last")
+    assert graded.verdicts == {"crash": "fail", "silent": "error", "fine": "pass"}
+    assert "the agent raised ZeroDivisionError" in graded.output and "nothing was metered" in graded.output
+
+
+def test_a_conversation_that_stopped_at_a_failed_turn_cannot_pass(grade, provider):
+    evaluate(assistant(), [Case("a", turns=[Turn("Hello!", [expect_tool_call()]), Turn("Bye!")])])
+    graded = grade("cases: [{name: a, turns: [Hello!, Bye!], checks: [no_tool_calls]}]", "last")
+    assert graded.code == 3 and "prompts have changed" not in graded.output
+
+
+def test_old_judges_are_dropped(grade, provider):
+    provider.script("Hi.", '{"reason": "No.", "verdict": "fail"}')
+    assert evaluate(one_call, [Case("a", "Hello!", [expect_judge("It sings")])]).cost.calls == 2
+    graded = grade(ANY, "last")
+    assert (graded.code, [call["agent"] for call in graded.trials[0]["trace"]]) == (0, ["main"])
+
+
+def test_other_rates_reprice_a_run(grade, provider):
+    evaluate(one_call, HELLO)
+    assert grade(ANY, "last", "--price", "claude-haiku-4-5=2,10").report["cost"] == "0.001094"
+
+
+def test_a_run_without_text_is_refused(grade, provider):
+    evaluate(one_call, HELLO, store="no-text")
+    with pytest.raises(UsageError, match="stored without its text"):
+        grade(ANY, "last")
+
+
+def test_a_chat_gets_only_the_shared_checks(grade, provider, taximeter):
+    taximeter("chat", input="Hello!\nWhat is 6 * 7?\n")
+    cases = "cases: [{name: other, prompt: Hi, checks: [no_tool_calls]}]"
+    assert grade(f"checks: [{{reply_contains: 42}}, tool_call]\n{cases}", "last").verdicts == {"chat": "pass"}
+    with pytest.raises(UsageError, match="no shared checks"):
+        grade(cases, "last")
+
+
+def test_a_traced_programs_reply_is_its_last_answer(grade, provider):
+    provider.script("first", "second")
+    with MeteredSession("trace", Options(name="program"), Pricer(), []) as session, entered(session.scope):
+        one_call(one_call("Hi"))
+    assert grade("checks: [{reply_contains: second}]", "last").verdicts == {"trace": "pass"}
+
+
+def test_a_file_wins_over_a_run_of_its_name(grade, provider):
+    evaluate(one_call, HELLO)
+    Path("last").write_text(json.dumps({"name": "filed", "messages": [{"role": "assistant", "content": "Hi"}]}))
+    assert grade(ANY, "last").verdicts == {"filed": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"), [("logs.jsonl", "no such file"), ("last", "no file 'last'"), (".", "folder")]
+)
+def test_what_is_neither_file_nor_run_is_refused(grade, source, cause):
+    with pytest.raises(UsageError, match=cause):
+        grade(ANY, source)
