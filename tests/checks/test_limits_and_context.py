@@ -24,7 +24,7 @@ def test_a_cost_limit_is_exact_and_may_be_one_agents(call, outcome):
 
 
 def test_judges_and_rejected_attempts_do_not_count_against_the_agent(call, outcome):
-    calls = [Call(status=429, rejected=True), call(), call(agent="judge")]
+    calls = [Call(status=429, rejected=True), call(), call(agent="judge", role="judge")]
     assert outcome([expect_max_cost(0.0006), expect_max_calls(1), expect_max_tokens(359)], calls).verdict == "pass"
 
 

@@ -51,7 +51,7 @@ def test_a_check_cannot_end_the_run(outcome, leave):
 
 def test_a_users_check_runs_off_the_loop_and_sees_only_the_agents_calls(outcome):
     seen = []
-    trace = TimedTrace([Call(rejected=True), Call(id="kept"), Call(agent="judge")], 1.5)
+    trace = TimedTrace([Call(rejected=True), Call(id="kept"), Call(agent="judge", role="judge")], 1.5)
     outcome(lambda trace, reply: seen.extend([[c.id for c in trace], trace.seconds, threading.get_ident()]), trace)
     assert seen[:2] == [["kept"], 1.5] and seen[2] != threading.get_ident()
 

@@ -17,8 +17,8 @@ from support.agents import CALL_A, HAIKU, ask, greetings, one_call, post
 from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
 
 from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls, meter
-from taximeter.evals import supervision
 from taximeter.metering import backoff, exchange
+from taximeter.run import supervision
 
 HELLO = {"messages": [{"role": "user", "content": "hi"}]}
 

@@ -51,7 +51,7 @@ def test_unlucky_long_trials_are_not_red(make, against, long_ones):
 
 
 def test_a_judges_cost_is_not_the_agents(make, against):
-    assert against([make.call()], [[make.call(), make.call(agent="judge")]]).verdict == "pass"
+    assert against([make.call()], [[make.call(), make.call(agent="judge", role="judge")]]).verdict == "pass"
 
 
 def test_a_free_agent_that_starts_to_cost_is_red(make, against):

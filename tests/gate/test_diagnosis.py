@@ -50,7 +50,7 @@ def test_a_change_deep_in_a_long_line_is_shown(make, why):
 
 
 def test_a_judge_and_a_rejected_attempt_are_no_part_of_the_route(make, why):
-    failing = [make.call(rejected=True, error="429"), make.call(), make.call(agent="judge", text="No.")]
+    failing = [make.call(rejected=True, error="429"), make.call(), make.call(agent="judge", role="judge", text="No.")]
     [route] = why([[make.call()]], failing)
     assert "the same steps" in route
 

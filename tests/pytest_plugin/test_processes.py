@@ -22,7 +22,7 @@ def test_a_session_that_does_not_use_it_is_left_alone(project):
         def test_it(trace, pytestconfig):
             assert pytestconfig.pluginmanager.has_plugin("taximeter.pytest_plugin.hooks")
             ours = {name.rpartition(".")[2] for name in sys.modules if name.startswith("taximeter.")}
-            assert ours == {"pytest_plugin", "entry", "hooks", "flags", "finding", "api", "asserting"}
+            assert ours == {"pytest_plugin", "entry", "hooks", "flags", "finding", "run", "asserting"}
             assert not {"dotenv", "httpx", "httpx2", "pydantic", "rich", "sqlite3", "yaml"} & set(sys.modules)
             assert not hasattr(threading.Thread.start, "__wrapped__")
             assert "ANTHROPIC_API_KEY" not in os.environ

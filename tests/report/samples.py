@@ -50,7 +50,7 @@ def delegation():
         call(**under, started_at=START + 2.2, text="SECRET finding"),
         call(started_at=START + 3.3, rejected=True, status=429, error="SECRET slow down", cost=Decimal(0)),
         call(started_at=START + 4.4, text="SECRET answer"),
-        call(started_at=START + 5.5, agent="judge", model="judge-model"),
+        call(started_at=START + 5.5, agent="judge", role="judge", model="judge-model"),
     ]
 
 

@@ -36,7 +36,9 @@ def test_an_unknown_cost_is_null_and_replay_is_not_spent(written):
 
 def test_the_bill_includes_calls_outside_any_trial(written):
     stop = Stop("interrupted", "interrupted")
-    report = written(run(case("a", trial()), case("never"), other_calls=Trace([call(agent="judge")]), stop=stop))
+    report = written(
+        run(case("a", trial()), case("never"), other_calls=Trace([call(agent="judge", role="judge")]), stop=stop)
+    )
     assert {name: part["cost"] for name, part in report["cost_by_agent"].items()} == {
         "main": "0.001043",
         "judge": "0.000547",

@@ -85,7 +85,7 @@ def test_replay_is_not_shown_as_spend():
 
 
 def test_a_judge_has_its_own_line():
-    assert bill([call(), call(agent="judge")]) == [
+    assert bill([call(), call(agent="judge", role="judge")]) == [
         "[cost] agent main               1 call  $0.000547",
         "[cost] agent judge              1 call  $0.000547",
         "[cost] model claude-haiku-4-5  2 calls  $0.001094",

@@ -119,7 +119,7 @@ def test_calls_outside_any_trial_are_shown_and_billed():
 
 def test_a_resumed_run_bills_the_trials_it_did_not_hear_of():
     stream = io.StringIO()
-    TerminalSink(stream=stream).run_finished(run(case("a", trial(calls=[call(), call(agent="judge")]))))
+    TerminalSink(stream=stream).run_finished(run(case("a", trial(calls=[call(), call(agent="judge", role="judge")]))))
     assert re.search(r"agent judge +1 call +\$0.000547", stream.getvalue())
 
 

@@ -36,7 +36,7 @@ def two_runs():
     store(run_of(trial("old", calls=[call(started_at=then, replayed=True)]), id="aaaa0001", started_at=then))
     calls = [
         *tool_use(started_at=now),
-        call(agent="judge", model="made-up-9", cost=None, started_at=now),
+        call(agent="judge", role="judge", model="made-up-9", cost=None, started_at=now),
         call(agent="nobody", rejected=True, cost=None, started_at=now),
     ]
     failed = trial("capital of France", verdict="fail", calls=[], complaints=(Complaint("no Paris"),))

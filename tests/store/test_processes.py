@@ -14,8 +14,8 @@ sink = strict_sink()
 start(sink, Run(suite="suite.yaml"), *[f"case {n}" for n in range(1, 11)])
 for n in (1, 2, 3):
     play(sink, trial(f"case {n}", calls=[call()]))
-announce(sink, Place("case 4", 1), call(id="paid"))
-sink.call_started(Place("case 4", 1), lost(call(id="in flight")))
+announce(sink, TrialId("case 4", 1), call(id="paid"))
+sink.call_started(TrialId("case 4", 1), lost(call(id="in flight")))
 print("ready")
 input()
 """

@@ -93,7 +93,9 @@ def refund_trial(number=1, broken=False, case="quotes the refund policy"):
         call(697, 57, messages=task, tool_calls=(search,), **inner),
         call(790 if broken else 1140, 64, cached=640, messages=answered(task, search), text=research.result, **inner),
         last,
-        call(240, 38, agent="judge", model="claude-sonnet-4-5", text=json.dumps({"grounded": not broken})),
+        call(
+            240, 38, agent="judge", role="judge", model="claude-sonnet-4-5", text=json.dumps({"grounded": not broken})
+        ),
     ]
     complaints = (Complaint('the reply does not contain "30 days"', last.id),) if broken else ()
     return trial(case, calls, prompt, number, complaints)

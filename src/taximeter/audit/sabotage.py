@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from taximeter.audit.side_effects import Guard, SideEffects
 from taximeter.evals.cases import Case, Check
-from taximeter.records import COMPACTOR, JUDGE, Call, ToolCall, Trace
+from taximeter.records import COMPACTOR, Call, ToolCall, Trace
 from taximeter.wire.edits import blank_system, hide_tool, spoil_results
 from taximeter.wire.shapes import Api, ParsedResponse
 
@@ -34,7 +34,7 @@ class Sabotage:
 
 def tamperable_calls(calls: Iterable[Call]) -> list[Call]:
     """The calls that an audit may tamper with."""
-    return [call for call in calls if call.agent not in (JUDGE, COMPACTOR) and not call.rejected]
+    return [call for call in calls if call.role == "agent" and call.agent != COMPACTOR and not call.rejected]
 
 
 def sabotages_touching(calls: Iterable[Call]) -> list[Sabotage]:

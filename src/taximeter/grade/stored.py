@@ -6,7 +6,7 @@ from functools import partial
 from taximeter.evals.diagnosis.crashes import is_crash
 from taximeter.grade.pricing import repriced
 from taximeter.grade.transcript import PastFailure, Transcript
-from taximeter.records import JUDGE, Call, Complaint, DeferredTrace, Run, Trace, Trial
+from taximeter.records import Call, Complaint, DeferredTrace, Run, Trace, Trial
 from taximeter.wire.prices import Pricer
 
 
@@ -24,7 +24,7 @@ def conversations_of(run: Run, pricer: Pricer) -> list[Transcript]:
 
 
 def _agents_calls(trace: Trace, pricer: Pricer) -> list[Call]:
-    return [replace(repriced(call, pricer), replayed=True) for call in trace if call.agent != JUDGE]
+    return [replace(repriced(call, pricer), replayed=True) for call in trace if call.role != "judge"]
 
 
 def _past_failure(trial: Trial, run: Run) -> PastFailure | None:

@@ -14,6 +14,7 @@ def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str |
     call = Call(
         id=call_id,
         agent=agent or MAIN,
+        role=scope.role,
         parent_id=scope.parent_id,
         parent_tool_call_id=scope.parent_tool_call_id,
         turn=meter.turn,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from taximeter.metering.trial_meter import TrialMeter
-from taximeter.records import ToolCall
+from taximeter.records import CallRole, ToolCall
 from taximeter.wire.prices import Pricer
 
 View = list[tuple[TrialMeter, str]]
@@ -20,6 +20,7 @@ class Scope:
     views: tuple[View, ...] = ()
     attribution: Literal["exact", "inferred", "none"] = "exact"
     agent: str | None = None
+    role: CallRole = "agent"
     parent_id: str | None = None
     parent_tool_call_id: str | None = None
     provider: str | None = None
@@ -84,6 +85,11 @@ def catching_unowned(scope: Scope) -> Iterator[None]:
 
 def acting_as(agent: str) -> AbstractContextManager[None]:
     return _changed(agent=agent)
+
+
+def in_role(role: CallRole) -> AbstractContextManager[None]:
+    """Calls made inside are a judge's or the simulated user's, and go on the bill under that name."""
+    return _changed(role=role, agent=role)
 
 
 def running_tool(tool_call: ToolCall) -> AbstractContextManager[None]:

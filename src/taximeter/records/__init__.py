@@ -1,21 +1,25 @@
 """The data that every other part passes around."""
 
-from taximeter.records.call import COMPACTOR, JUDGE, MAIN, Call
+from taximeter.records.call import COMPACTOR, JUDGE, MAIN, USER, Call, CallRole
 from taximeter.records.cost import Cost, decimal_text, format_dollars
 from taximeter.records.messages import Attachment, Message, ToolCall, ToolSpec
 from taximeter.records.protocols import SavedResponse, Session, Sink, TrialId
-from taximeter.records.run import Before, CaseResult, Run, RunKind, RunSummary, Stop
+from taximeter.records.run import AuditFinding, Before, CaseResult, Run, RunKind, RunSummary, Stop
 from taximeter.records.trace import DeferredTrace, Trace, json_default
-from taximeter.records.trial import Complaint, Trial, TurnLog, Verdict
+from taximeter.records.trial import CheckResult, Complaint, Trial, TurnLog, Verdict
 
 __all__ = [
     "COMPACTOR",
     "JUDGE",
     "MAIN",
+    "USER",
     "Attachment",
+    "AuditFinding",
     "Before",
     "Call",
+    "CallRole",
     "CaseResult",
+    "CheckResult",
     "Complaint",
     "Cost",
     "DeferredTrace",

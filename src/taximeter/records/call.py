@@ -10,6 +10,22 @@ from taximeter.records.messages import Message, ToolCall, ToolSpec
 MAIN = "main"
 COMPACTOR = "compactor"
 JUDGE = "judge"
+USER = "user"
+
+CallRole = Literal["agent", "judge", "user"]
+Gap = Literal["request", "reply", "tools", "results", "parent", "redacted"]
+"""What the trace does not know about a call.
+
+- `request`, `reply`: that text was not read, not exported or not kept.
+- `tools`: the model may have used tools that `tool_calls` does not list.
+- `results`: its tools' results went back to the model in a form that could not be paired with them.
+- `parent`: it may be a subagent's call, and whose cannot be told.
+- `redacted`: a key was cut out of its text, so the text is not what was said.
+"""
+
+UNSEEN = "unseen"
+"""The `api` of a connection to a provider that no transport read."""
+_RETRIEVAL_APIS = ("embeddings", "rerank")
 
 
 def new_call_id() -> str:
@@ -25,6 +41,8 @@ class Call:
     """For a subagent's call: the call that asked for the tool it runs under."""
     parent_tool_call_id: str | None = None
     agent: str = MAIN
+    role: CallRole = "agent"
+    """Who the call works for: the agent under test, a check, or the simulated user. Checks see only the agent's."""
     turn: int = 1
     attribution: Literal["exact", "inferred", "none"] = "exact"
     """How sure its trial is: `inferred` from the thread that made it, or `none` when it has no owner."""
@@ -32,13 +50,16 @@ class Call:
     model: str = ""
     provider: str | None = None
     api: str = ""
-    """`messages`, `chat`, `responses`, `manual`, or the path of an endpoint that is not read."""
+    """The API's name, such as `messages` or `embeddings`; `manual`; `unseen`; or the path of an unread endpoint."""
 
     stop_reason: str | None = None
     raw_stop_reason: str | None = None
     text: str = ""
     reasoning: str = field(default="", repr=False)
     tool_calls: tuple[ToolCall, ...] = ()
+    """The tools that the model asked its caller to run."""
+    provider_tool_calls: tuple[ToolCall, ...] = ()
+    """The tools that the provider ran itself during this call, such as a web search or an MCP server's tool."""
     compacted: bool = False
     """The provider compacted the history during this call."""
     response_id: str | None = None
@@ -66,6 +87,7 @@ class Call:
     """The provider turned this attempt down or was never reached, so it is free."""
     complete: bool = True
     """False when the response was cut, lost or unreadable."""
+    gaps: tuple[Gap, ...] = ()
 
     started_at: float = 0.0
     """Unix time."""
@@ -87,7 +109,9 @@ class Call:
         if key not in _KEYS:
             raise KeyError(key)
         value = getattr(self, key)
-        return [item.to_dict() for item in value] if isinstance(value, tuple) else value
+        if isinstance(value, tuple):
+            return [item if isinstance(item, str) else item.to_dict() for item in value]
+        return value
 
     def __contains__(self, key: object) -> bool:
         return key in _KEYS
@@ -103,3 +127,13 @@ class Call:
 
 
 _KEYS = (*(call_field.name for call_field in fields(Call)), "tools")
+
+
+def is_retrieval(call: Call) -> bool:
+    """An embedding or a rerank is in the bill, but is no agent and no step of a conversation."""
+    return call.api in _RETRIEVAL_APIS
+
+
+def is_unread(call: Call) -> bool:
+    """The call is known to have been made, but not what was said in it."""
+    return call.api in ("", UNSEEN) or call.api.startswith("/")

@@ -20,7 +20,7 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A tool that the model asked its caller to run."""
+    """One use of a tool by a model."""
 
     name: str
     arguments: Any = field(default_factory=dict)
@@ -29,6 +29,10 @@ class ToolCall:
     result: str | None = None
     """What the model was later told; None if no result was ever sent."""
     is_error: bool = False
+    by_provider: bool = False
+    """The provider ran it, and not the agent."""
+    original_result: str | None = None
+    """What the tool really returned, when a `tool_results` rule changed what the model was told."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -37,6 +41,8 @@ class ToolCall:
             "arguments": self.arguments,
             "result": self.result,
             "is_error": self.is_error,
+            "by_provider": self.by_provider,
+            "original_result": self.original_result,
         }
 
 

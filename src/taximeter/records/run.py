@@ -14,7 +14,7 @@ from taximeter.records.cost import Cost
 from taximeter.records.trace import Trace, cost_by
 from taximeter.records.trial import Trial, Verdict
 
-RunKind = Literal["eval", "baseline", "audit", "grade", "chat", "trace"]
+RunKind = Literal["eval", "baseline", "audit", "grade", "chat", "trace", "import"]
 StopCause = Literal["interrupted", "budget", "provider", "usage"]
 
 _MOST_K = 10
@@ -95,6 +95,20 @@ class CaseResult:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class AuditFinding:
+    """What an audit found out about one sabotage."""
+
+    sabotage: str
+    outcome: Literal["noticed", "unnoticed", "undecided"]
+    crashed: bool = False
+    """It was noticed only because the agent broke down."""
+    advice: tuple[str, ...] = ()
+    """A sentence and the check to paste, or nothing."""
+    cases: tuple[tuple[str, str], ...] = ()
+    """The cases of the run that hold its sabotaged trials: each one's name, and its outcome or `not_applied`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     """An eval, or a chat or `trace` session, which has one case with one trial."""
 
@@ -109,6 +123,12 @@ class Run:
     notes: tuple[str, ...] = ()
     """Sentences about the run as a whole, such as a drop across the suite or cases that left the baseline."""
     stop: Stop | None = None
+    findings: tuple[AuditFinding, ...] = ()
+    """An audit's, worst first."""
+    variant: str | None = None
+    """What `compare` varied for this run, such as its model."""
+    group: str | None = None
+    """An id that the runs of one comparison share."""
     started_at: float = field(default_factory=time.time)
     seconds: float = 0.0
 

@@ -49,8 +49,8 @@ class Trace(Sequence[Call]):
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        """Every tool call with its arguments and result, those of subagents included."""
-        return [tool_call for call in self for tool_call in call.tool_calls]
+        """Every tool call with its arguments and result, those of subagents and of the provider included."""
+        return [tool_call for call in self for tool_call in (*call.provider_tool_calls, *call.tool_calls)]
 
     def cost_by_agent(self) -> dict[str, Cost]:
         return cost_by(self, lambda call: call.agent)

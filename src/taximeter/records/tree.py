@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from taximeter.records.call import COMPACTOR, JUDGE, MAIN, Call
+from taximeter.records.call import COMPACTOR, MAIN, Call
 from taximeter.records.messages import Message, ToolCall
 
 # Frameworks return structured output through a tool call that nobody runs.
@@ -70,7 +70,7 @@ class TreeBuilder:
         """Fill in the call's parent and, unless it is `named`, its agent."""
         answered = self.collect_results(call.messages)
         self._order.append(call.id)
-        if call.agent == JUDGE or call.parent_tool_call_id is not None:
+        if call.role != "agent" or call.parent_tool_call_id is not None:
             return call
         if earlier := answered or self._continued(call):
             agent = call.agent if named else earlier.agent
@@ -143,7 +143,7 @@ class TreeBuilder:
         previous_response = call.settings.get("previous_response_id")
         for call_id in reversed(self._order[-_RECENT_CALLS:]):
             earlier = self._calls.get(call_id)
-            if earlier is None or earlier.agent in (COMPACTOR, JUDGE):
+            if earlier is None or earlier.agent == COMPACTOR or earlier.role != "agent":
                 continue
             if previous_response and previous_response == earlier.response_id:
                 return earlier

@@ -14,12 +14,30 @@ class Complaint(str):
 
     call_id: str | None
     turn: int | None
+    crash: bool
+    """The agent broke down or ran out of time, so no check had a say."""
 
-    def __new__(cls, text: str, call_id: str | None = None, turn: int | None = None) -> Self:
+    def __new__(cls, text: str, call_id: str | None = None, turn: int | None = None, crash: bool = False) -> Self:
         complaint = super().__new__(cls, text)
         complaint.call_id = call_id
         complaint.turn = turn
+        complaint.crash = crash
         return complaint
+
+    def reworded(self, text: str) -> "Complaint":
+        return Complaint(text, self.call_id, self.turn, self.crash)
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """What one check made of one trial. A check that passes leaves a result too."""
+
+    name: str
+    """As a suite spells it, with its main argument, such as `tool_call: calculator`. Unique within its turn."""
+    turn: int | None
+    """None for a check on the whole conversation."""
+    verdict: Verdict
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +49,20 @@ class TurnLog:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trial:
+    """One run of one case: the conversation, its calls, and what the checks made of it."""
+
     case: str
     number: int = 1
     verdict: Verdict
     turns: tuple[TurnLog, ...] = ()
     complaints: tuple[Complaint, ...] = ()
     """Why it is a FAIL or an ERROR. In a case of several turns, each starts with its turn: "turn 2: ..."."""
+    checks: tuple[CheckResult, ...] = ()
+    """In the order in which they ran. The checks of turns that were never reached are not here."""
+    ended_by: Literal["user", "max_turns", "stop_at"] | None = None
+    """Why the conversation ended, unless it simply ran out of scripted turns or went wrong."""
+    notes: tuple[str, ...] = ()
+    """Sentences that a reader of the verdict should know, such as the simulated user's reason for leaving."""
     traceback: str | None = None
     """Of the agent or check that crashed."""
     trace: Trace = field(default_factory=Trace)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from taximeter.errors import NoVerdictError, did_you_mean
-from taximeter.records import JUDGE, Call, Complaint, Trace
+from taximeter.records import Call, Complaint, Trace
 from taximeter.redaction import redact
 from taximeter.wording import listed
 
@@ -48,7 +48,7 @@ class AsyncCheck(ABC):
 
 
 def visible_calls(trace: Iterable[Call]) -> list[Call]:
-    return [call for call in trace if call.agent != JUDGE and not call.rejected]
+    return [call for call in trace if call.role == "agent" and not call.rejected]
 
 
 def calls_of(trace: Trace, agent: str | None) -> list[Call]:

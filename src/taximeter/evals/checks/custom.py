@@ -7,13 +7,13 @@ from taximeter.concurrency import call_either
 from taximeter.errors import NoVerdictError
 from taximeter.evals.cases import Check
 from taximeter.evals.checks.arguments import name_of
-from taximeter.metering.scope import acting_as
-from taximeter.records import JUDGE, Complaint, Trace
+from taximeter.metering.scope import in_role
+from taximeter.records import Complaint, Trace
 
 
 async def ask(check: Check, trace: Trace, reply: str) -> Complaint | None:
     try:
-        with acting_as(JUDGE):  # a model that a check calls is no part of the agent
+        with in_role("judge"):  # a model that a check calls is no part of the agent
             answer = await call_either(check, trace, reply)
     except AssertionError as error:
         return Complaint(str(error).strip() or _failed_line(check, error))

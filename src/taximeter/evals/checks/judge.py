@@ -12,7 +12,7 @@ from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import AsyncCheck, Finding, clipped, quoted
 from taximeter.evals.checks.judge_input import evidence
 from taximeter.evals.checks.logic import Combination
-from taximeter.records import JUDGE, Complaint, Message, Trace
+from taximeter.records import Complaint, Message, Trace
 
 if TYPE_CHECKING:
     from taximeter.models.protocol import Model
@@ -56,7 +56,7 @@ class Judge(AsyncCheck):
         return resolve_model(DEFAULT_MODEL if self.model is None else self.model)
 
     async def examine(self, trace: Trace, reply: str) -> Finding:
-        from taximeter.metering.scope import acting_as
+        from taximeter.metering.scope import in_role
         from taximeter.models.protocol import HistoryEntry, Request
 
         question = f"<conversation>\n{evidence(trace, reply)}\n</conversation>\n\nCriterion: {self.criterion}"
@@ -64,7 +64,7 @@ class Judge(AsyncCheck):
         try:
             model = self.resolve()
             await model.prepare()
-            with acting_as(JUDGE):
+            with in_role("judge"):
                 parsed = await model.complete(
                     Request(system=_SYSTEM, history=[HistoryEntry(Message("user", question))])
                 )
