@@ -20,7 +20,7 @@ from taximeter.run.unclaimed_calls import UnclaimedCalls
 def error_of(tmp_path, monkeypatch):
     write_suite(tmp_path, 1)
     monkeypatch.chdir(tmp_path)
-    return lambda driver: CliRunner().invoke(build_app(), ["eval", *driver.split()]).exception
+    return lambda line: CliRunner().invoke(build_app(), ["eval", *line.split()]).exception
 
 
 @pytest.mark.parametrize(
@@ -35,12 +35,12 @@ def error_of(tmp_path, monkeypatch):
         ("--ray=head suite.yaml", "head"),
     ],
 )
-def test_only_an_address_is_taken_for_the_address(error_of, monkeypatch, driver, address):
+def test_only_an_address_is_taken_for_the_address(error_of, monkeypatch, line, address):
     def connect_to_nothing(given, *rest):
         raise UsageError(given)
 
     monkeypatch.setattr(joining, "on_cluster", connect_to_nothing)
-    assert error_of(driver).args == (address,)
+    assert error_of(line).args == (address,)
 
 
 def test_without_the_extra_it_says_what_to_install(error_of, monkeypatch):

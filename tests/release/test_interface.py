@@ -20,7 +20,6 @@ from typer.testing import CliRunner
 
 import taximeter
 from taximeter.cli.app import build_app
-from taximeter.run.options import Keywords
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
