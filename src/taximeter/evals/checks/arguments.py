@@ -4,7 +4,8 @@ import inspect
 import re
 import reprlib
 from decimal import Decimal, InvalidOperation
-from typing import cast
+from functools import partial
+from typing import Literal, cast
 
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Check
@@ -79,7 +80,7 @@ def pattern(value: object, what: str) -> re.Pattern[str]:
 
 
 def check(value: object) -> Check:
-    """Anything that can be called as `(trace, reply)`."""
+    """Anything that can be called as `(trace, reply)`, or as `(trace, reply, state=...)`."""
     if isinstance(value, SyncCheck | AsyncCheck):
         return cast(Check, value)
     if not callable(value):
@@ -89,16 +90,16 @@ def check(value: object) -> Check:
         raise UsageError(f"{name} makes a check when it is called: write {name}(...)")
     if inspect.isclass(value):
         raise UsageError(f"the check {name} is a class: give an instance of it")
-    if not accepts(value, 2):
+    if not accepts(value, 2, *(["state"] if state_parameter(value) else [])):
         raise UsageError(f"the check {name} must take (trace, reply), but takes {inspect.signature(value)}")
     return value
 
 
-def accepts(function: object, arguments: int) -> bool:
+def accepts(function: object, arguments: int, *keywords: str) -> bool:
     if not callable(function):
         return False
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*range(arguments))
+        inspect.signature(function, follow_wrapped=False).bind(*range(arguments), **dict.fromkeys(keywords))
     except TypeError:
         return False
     except ValueError:  # written in C, with no signature to read
@@ -106,6 +107,28 @@ def accepts(function: object, arguments: int) -> bool:
     return True
 
 
+def state_parameter(function: object) -> Literal["required", "optional"] | None:
+    """Whether a check takes the trial's state. A `state` that a partial has bound is the user's own argument."""
+    if not callable(function) or (isinstance(function, partial) and "state" in function.keywords):
+        return None
+    try:
+        parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
+    except (TypeError, ValueError):
+        return None
+    for position, parameter in enumerate(parameters):
+        by_name = parameter.kind is parameter.POSITIONAL_OR_KEYWORD and position >= 2
+        if parameter.name == "state" and (by_name or parameter.kind is parameter.KEYWORD_ONLY):
+            return "required" if parameter.default is parameter.empty else "optional"
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return state_parameter(_inner(function))
+    return None
+
+
+def _inner(function: object) -> object:
+    return function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
+
+
 def name_of(function: object) -> str:
-    function = getattr(function, "func", function)
+    while not hasattr(function, "__name__") and (inner := _inner(function)) is not None:
+        function = inner
     return str(getattr(function, "__name__", type(function).__name__))

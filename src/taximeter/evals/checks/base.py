@@ -23,8 +23,12 @@ class Finding:
     call_id: str | None = None
 
     @property
+    def reason(self) -> Complaint:
+        return Complaint(f"expected {self.expected}, saw {self.saw}", self.call_id)
+
+    @property
     def complaint(self) -> Complaint | None:
-        return None if self.holds else Complaint(f"expected {self.expected}, saw {self.saw}", self.call_id)
+        return None if self.holds else self.reason
 
 
 class SyncCheck(ABC):

@@ -2,19 +2,44 @@
 
 import reprlib
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum
 
 from taximeter.concurrency import call_either
 from taximeter.errors import NoVerdictError
 from taximeter.evals.cases import Check
-from taximeter.evals.checks.arguments import name_of
+from taximeter.evals.checks.arguments import name_of, state_parameter
 from taximeter.metering.scope import in_role
 from taximeter.records import Complaint, Trace
 
 
+class _Missing(Enum):
+    NO_STATE = "no state"
+
+
+NO_STATE = _Missing.NO_STATE
+"""The trial has no fixture. It is not None, which a fixture may give."""
+
+# A context variable reaches the parts of a combination, also when a user's own check calls one.
+_state: ContextVar[object] = ContextVar("taximeter_check_state", default=NO_STATE)
+
+
+@contextmanager
+def using_state(state: object) -> Iterator[None]:
+    token = _state.set(state)
+    try:
+        yield
+    finally:
+        _state.reset(token)
+
+
 async def ask(check: Check, trace: Trace, reply: str) -> Complaint | None:
+    keywords = _state_for(check)
     try:
         with in_role("judge"):  # a model that a check calls is no part of the agent
-            answer = await call_either(check, trace, reply)
+            answer = await call_either(check, trace, reply, **keywords)
     except AssertionError as error:
         return Complaint(str(error).strip() or _failed_line(check, error))
     if answer is None:
@@ -25,6 +50,13 @@ async def ask(check: Check, trace: Trace, reply: str) -> Complaint | None:
         f"the check {name_of(check)} returned {reprlib.repr(answer)}: "
         "a check returns None when its property holds, and otherwise a text that says what is wrong"
     )
+
+
+def _state_for(check: Check) -> dict[str, object]:
+    parameter, state = state_parameter(check), _state.get()
+    if parameter == "required" and state is NO_STATE:
+        raise NoVerdictError(f"the check {name_of(check)} takes `state`, and there is none: it comes from a `fixture`")
+    return {"state": state} if parameter and state is not NO_STATE else {}
 
 
 def _failed_line(check: Check, error: AssertionError) -> str:

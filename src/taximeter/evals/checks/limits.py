@@ -1,28 +1,15 @@
 """Checks on money, calls, tokens and time. What is unknown is never taken for zero."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import Finding, SyncCheck, by, calls_of
+from taximeter.evals.checks.trial_trace import TimedTrace as TimedTrace
 from taximeter.records import Call, Cost, Trace, decimal_text, format_dollars
 from taximeter.wording import counted, listed
-
-
-class TimedTrace(Trace):
-    """The calls of a turn or a conversation, with its wall time less any waits for rate limits."""
-
-    __slots__ = ("seconds",)
-
-    def __init__(self, calls: Iterable[Call], seconds: float) -> None:
-        super().__init__(calls)
-        self.seconds = seconds
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TimedTrace, (tuple(self), self.seconds)
 
 
 def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> SyncCheck:
@@ -102,7 +89,7 @@ class MaxSeconds(SyncCheck):
 
     def examine(self, trace: Trace, reply: str) -> Finding:
         expected = f"at most {decimal_text(self.seconds)} s"
-        if isinstance(trace, TimedTrace):
+        if isinstance(trace, TimedTrace) and trace.seconds is not None:
             took = trace.seconds
         elif timed := [call for call in calls_of(trace, None) if call.seconds]:
             took = max(call.started_at + call.seconds for call in timed) - min(call.started_at for call in timed)

@@ -9,51 +9,96 @@ from typing import TYPE_CHECKING
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.cases import Check
-from taximeter.evals.checks.arguments import name_of
+from taximeter.evals.checks.arguments import name_of, state_parameter
 from taximeter.evals.checks.base import AsyncCheck, SyncCheck, clipped, visible_calls
-from taximeter.evals.checks.custom import ask
+from taximeter.evals.checks.custom import NO_STATE, ask, using_state
 from taximeter.evals.checks.judge import Judge
-from taximeter.evals.checks.limits import TimedTrace
+from taximeter.evals.checks.limits import MaxSeconds
 from taximeter.evals.checks.logic import leaves
-from taximeter.records import Complaint, Trace, Verdict
+from taximeter.evals.checks.names import check_name, unique_names
+from taximeter.evals.checks.reply import ReplyContains, ReplyLacks, ReplyMatches, ReplyNumber
+from taximeter.evals.checks.reply_json import ReplyJson
+from taximeter.evals.checks.trial_trace import TimedTrace
+from taximeter.records import CheckResult, Complaint, Trace, Verdict
 
 if TYPE_CHECKING:
     from taximeter.models.protocol import Model
+
+__all__ = [
+    "NO_STATE",
+    "CheckOutcomes",
+    "Outcome",
+    "TimedTrace",
+    "check_name",
+    "models_of",
+    "needs_state",
+    "needs_trace",
+    "run_checks",
+    "users_traceback",
+]
 
 _PACKAGE = str(Path(__file__).parents[2])
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CheckOutcomes:
+    """What some checks made of one turn, or of one whole conversation."""
+
     complaints: tuple[Complaint, ...] = ()
     errors: tuple[Complaint, ...] = ()
     """From checks that crashed or could not tell."""
     traceback: str | None = None
     """Of the first check that crashed."""
+    results: tuple[CheckResult, ...] = ()
+    """One for each check, in order."""
 
     @property
     def verdict(self) -> Verdict:
         return "fail" if self.complaints else "error" if self.errors else "pass"
 
 
-async def run_checks(checks: Iterable[Check], trace: Trace, reply: str) -> Outcome:
-    """Run every check, in order, on the trace less judges' calls and rejected attempts."""
-    calls = visible_calls(trace)
-    seen = TimedTrace(calls, trace.seconds) if isinstance(trace, TimedTrace) else Trace(calls)
-    complaints, errors, first_crash = [], [], None
-    for check in checks:
+Outcome = CheckOutcomes
+
+
+async def run_checks(
+    checks: Iterable[Check], trace: Trace, reply: str, *, turn: int | None = None, state: object = NO_STATE
+) -> CheckOutcomes:
+    """Run every check, in order, on the agent's own calls less rejected attempts.
+
+    `turn` is written into the results, and `state` goes to the checks that have a parameter of that name.
+    """
+    checks = list(checks)
+    seen = TimedTrace.of(trace).with_calls(visible_calls(trace))
+    results: list[CheckResult] = []
+    reasons: dict[Verdict, list[Complaint]] = {"pass": [], "fail": [], "error": []}
+    first_crash = None
+    for check, name in zip(checks, unique_names(checks), strict=True):
+        verdict: Verdict = "error"
         try:
-            if complaint := await _run(check, seen, reply):
-                complaints.append(complaint)
+            with using_state(state):
+                verdict, reason = await _run(check, seen, reply)
         except NoVerdictError as error:
-            errors.append(Complaint(str(error) or f"the check {name_of(check)} gave no verdict"))
+            reason = Complaint(str(error) or f"the check {name_of(check)} gave no verdict")
         except (KeyboardInterrupt, GeneratorExit, asyncio.CancelledError):
             raise
         except BaseException as error:  # sys.exit() and pytest.skip() in a check must not end the run
             cause = f"{type(error).__name__}: {clipped(str(error))}".removesuffix(": ")
-            errors.append(Complaint(f"the check {name_of(check)} raised {cause}"))
+            reason = Complaint(f"the check {name_of(check)} raised {cause}")
             first_crash = first_crash or users_traceback(error)
-    return Outcome(tuple(complaints), tuple(errors), first_crash)
+        reasons[verdict].append(reason)
+        results.append(CheckResult(name, turn, verdict, str(reason)))
+    return CheckOutcomes(tuple(reasons["fail"]), tuple(reasons["error"]), first_crash, tuple(results))
+
+
+def needs_trace(check: Check) -> bool:
+    """Whether it is, or holds, a built-in check that reads the model calls."""
+    without = ReplyContains | ReplyLacks | ReplyMatches | ReplyNumber | ReplyJson | MaxSeconds
+    return any(isinstance(leaf, SyncCheck) and not isinstance(leaf, without) for leaf in leaves([check]))
+
+
+def needs_state(check: Check) -> bool:
+    """Whether it is, or holds, a function that cannot run without a fixture's value."""
+    return any(state_parameter(leaf) == "required" for leaf in leaves([check]))
 
 
 def models_of(checks: Iterable[Check]) -> "list[Model]":
@@ -63,12 +108,15 @@ def models_of(checks: Iterable[Check]) -> "list[Model]":
     return [judge.resolve() for judge in distinct.values()]
 
 
-async def _run(check: Check, trace: Trace, reply: str) -> Complaint | None:
+async def _run(check: Check, trace: Trace, reply: str) -> tuple[Verdict, Complaint]:
     if isinstance(check, SyncCheck):
-        return check(trace, reply)
-    if isinstance(check, AsyncCheck):
-        return await check.complain(trace, reply)
-    return await ask(check, trace, reply)
+        finding = check.examine(trace, reply)
+    elif isinstance(check, AsyncCheck):
+        finding = await check.examine(trace, reply)
+    else:
+        complaint = await ask(check, trace, reply)
+        return ("fail", complaint) if complaint else ("pass", Complaint(f"{name_of(check)} found nothing wrong"))
+    return "pass" if finding.holds else "fail", finding.reason
 
 
 def users_traceback(error: BaseException) -> str:
