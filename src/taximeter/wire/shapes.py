@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
-from taximeter.records import Message, ToolSpec
+from taximeter.records import Message, ToolCall, ToolSpec
+from taximeter.records.call import Gap
 
-Api = Literal["messages", "chat", "responses"]
+Api = Literal["messages", "chat", "responses", "gemini", "converse", "ollama", "cohere", "embeddings", "rerank"]
 
 FaultKind = Literal["transient", "credentials", "quota", "unknown_model", "request"]
+
+_TOKEN_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,8 @@ class Part:
     """Empty for the model that answered the call."""
     extras: dict[str, int] = field(default_factory=dict)
     """Other non-zero counts, under the names genai-prices gives them: `cache_write_1h_tokens`, `web_searches`..."""
+    billed: bool = True
+    """False for a refusal whose tokens the provider reports and does not charge for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +72,8 @@ class Fault:
 
     kind: FaultKind
     message: str
+    retry_after: float | None = None
+    """The seconds to wait, when the body of the error says so."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -76,18 +83,25 @@ class ParsedResponse:
     model: str = ""
     response_id: str | None = None
     message: Message = field(default_factory=lambda: Message("assistant"))
+    provider_tool_calls: tuple[ToolCall, ...] = ()
+    """The tools that the provider ran itself, with their results."""
+    gaps: tuple[Gap, ...] = ()
     reasoning: str = ""
     native: dict[str, Any] | None = None
-    """The assistant's turn as this API wants it sent back, thinking blocks and all (Messages and Chat)."""
+    """The assistant's turn as this API wants it sent back, thinking blocks and all. Responses has none."""
     stop_reason: str | None = None
     """In Anthropic's words: `end_turn`, `tool_use`, `max_tokens`, `refusal` and so on."""
     raw_stop_reason: str | None = None
     usage: Usage | None = None
+    unreported: tuple[Literal["input", "output"], ...] = ()
+    """The counts in `usage` that are missing, provisional or impossible. The cost is then unknown."""
     raw_usage: dict[str, Any] | None = None
     parts: tuple[Part, ...] = ()
     """What `usage` is made of. When empty, `usage` is priced as one part."""
     tier: tuple[str, str] | None = None
     """What selects other rates than the standard ones, such as `("service_tier", "flex")` or `("speed", "fast")`."""
+    regional: bool = False
+    """The response says that the model was kept to one region, which costs more."""
     charge: Decimal | None = None
     """The dollars that the provider says it charged."""
     context_tokens: int | None = None
@@ -95,6 +109,23 @@ class ParsedResponse:
     compacted: bool = False
     complete: bool = True
     fault: Fault | None = None
+
+    def token_counts(self) -> dict[str, int | None]:
+        """The counts under the names that a `Call` has for them, with None for those that are not known."""
+        return {
+            name: None if self.usage is None or name.partition("_")[0] in self.unreported else getattr(self.usage, name)
+            for name in _TOKEN_COUNTS
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class ResultChange:
+    """What a model is told in place of a tool's result, or after it."""
+
+    text: str
+    is_error: bool = False
+    """Sets the API's error flag, where it has one. Appended text leaves a flag that was already set."""
+    append: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
