@@ -70,7 +70,8 @@ def test_choices_that_are_not_read_are_not_passed_on(project):
 
 
 def guarded_exchange():
-    meter = TrialMeter(RunLimits(), interceptor=Guard(SideEffects(["refund"])))
+    meter = TrialMeter(RunLimits())
+    meter.intercept(Guard(SideEffects(["refund"])))
     exchange = begin(Scope(meter), "POST", "scripted://model/v1/messages", JSON, b'{"model": "m", "messages": []}')
     exchange.hold()
     return meter, exchange

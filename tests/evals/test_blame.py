@@ -18,7 +18,7 @@ from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
 
 from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls, meter
 from taximeter.metering import backoff, exchange
-from taximeter.run import supervision
+from taximeter.run import timeouts
 
 HELLO = {"messages": [{"role": "user", "content": "hi"}]}
 
@@ -97,7 +97,7 @@ def test_an_outage_of_a_call_with_no_owner_is_not_the_agents_failure(provider, o
 
 
 def test_a_provider_that_hangs_stops_the_run(provider, monkeypatch):
-    monkeypatch.setattr(supervision, "_HUNG_SECONDS", 0)
+    monkeypatch.setattr(timeouts, "_HUNG_SECONDS", 0)
     provider.respond = lambda seen: Reply(hold=threading.Event())
     run = evaluate(one_call, greetings(5, timeout=1), concurrency=1)
     assert (run.exit_code, run.stop.cause, len(run.trials)) == (3, "provider", 1)

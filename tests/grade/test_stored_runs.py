@@ -5,10 +5,8 @@ import pytest
 from support.agents import ASSISTANT_CASES, assistant, one_call
 
 from taximeter import Case, Turn, UsageError, evaluate, expect_judge, expect_no_tool_calls, expect_tool_call
-from taximeter.metering.scope import entered
+from taximeter.run.lifecycle import open_run
 from taximeter.run.options import Options
-from taximeter.run.sessions import MeteredSession
-from taximeter.wire.prices import Pricer
 
 ANY = "checks: [{max_calls: 9}]\n"
 HELLO = [Case("hello", "Hello!", [expect_no_tool_calls()])]
@@ -84,7 +82,7 @@ def test_a_chat_gets_only_the_shared_checks(grade, provider, taximeter):
 
 def test_a_traced_programs_reply_is_its_last_answer(grade, provider):
     provider.script("first", "second")
-    with MeteredSession("trace", Options(name="program"), Pricer(), []) as session, entered(session.scope):
+    with open_run("trace", Options(name="program")) as run, run.only_trial():
         one_call(one_call("Hi"))
     assert grade("checks: [{reply_contains: second}]", "last").verdicts == {"trace": "pass"}
 

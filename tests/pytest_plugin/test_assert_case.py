@@ -114,7 +114,7 @@ def test_a_bad_key_is_tried_once_and_stops_only_those_who_share_it(project, prov
 
 
 def test_a_provider_that_is_down_is_given_up_after_two_cases(project, provider, monkeypatch):
-    monkeypatch.setattr("taximeter.run.retries._MOST_FAILURES_IN_A_ROW", 1)
+    monkeypatch.setattr("taximeter.run.scheduler._MOST_FAILURES_IN_A_ROW", 1)
     provider.respond = lambda seen: Failure(500)
     project.tests("""
         from bot import bot

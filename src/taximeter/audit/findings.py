@@ -7,7 +7,6 @@ from typing import Literal
 from taximeter.audit.advice import Advice, advise
 from taximeter.audit.planning import Experiment, Witness, first_complaint
 from taximeter.audit.sabotage import Sabotage
-from taximeter.evals.diagnosis.crashes import is_crash
 from taximeter.records import Stop, Trial
 
 AuditOutcome = Literal["noticed", "unnoticed", "undecided"]
@@ -55,7 +54,7 @@ def conclude(experiment: Experiment, probes: Sequence[Probe], stop: Stop | None)
     """A sabotage is unnoticed only when every case that it touches had its chance."""
     sabotage, tried = experiment.sabotage, tuple(probes)
     if probe := next((probe for probe in probes if probe.outcome == "noticed"), None):
-        crashed = is_crash(probe.reason)
+        crashed = any(complaint.crash for complaint in probe.trial.complaints[:1])
         how = "failed by a crash, not by a check" if crashed else "failed"
         return SabotageResult(sabotage, "noticed", f"{probe.witness.case.name!r} {how}: {probe.reason}", tried, crashed)
     if probe := next((probe for probe in probes if probe.outcome == "undecided"), None):

@@ -1,12 +1,11 @@
 """The three sabotages, and how one is done to a trial's traffic."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from taximeter.audit.side_effects import Guard, SideEffects
-from taximeter.evals.cases import Case, Check
-from taximeter.records import COMPACTOR, Call, ToolCall, Trace
+from taximeter.records import COMPACTOR, Call, ToolCall
 from taximeter.wire.edits import blank_system, hide_tool, spoil_results
 from taximeter.wire.shapes import Api, ParsedResponse
 
@@ -61,26 +60,10 @@ class Tamperer(Guard):
         """The ids of the calls whose request it changed."""
         self._sabotage = sabotage
         self._asked: list[ToolCall] = []
-        self._checking = False
-
-    def sparing_checks(self, case: Case) -> Case:
-        """The case, with the sabotage paused around its checks: a user's own may call a model, under any name."""
-
-        async def pause(trace: Trace, reply: str) -> None:
-            self._checking = True
-
-        async def resume(trace: Trace, reply: str) -> None:
-            self._checking = False
-
-        def spared(checks: Sequence[Check]) -> Sequence[Check]:
-            return checks and [pause, *checks, resume]
-
-        turns = [replace(turn, checks=spared(turn.checks)) for turn in case.turns]
-        return replace(case, checks=spared(case.checks), turns=turns)
 
     def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]:
         super().edit(api, body, call)
-        edited = self._sabotaged(api, body, call) if tamperable_calls([call]) and not self._checking else body
+        edited = self._sabotaged(api, body, call) if tamperable_calls([call]) else body
         if edited != body:
             self.changed.add(call.id)
         return edited

@@ -1,43 +1,31 @@
-"""Wires an audit together: what the store already knows, the user's consent, the trials, and one stored run."""
+"""An audit from start to finish: what the store already knows, the user's consent, the trials, and the verdict."""
 
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
 
-from taximeter.audit.auditor import Auditor
+from taximeter.audit.consent import Questions
 from taximeter.audit.findings import SabotageResult, conclude
 from taximeter.audit.output import suggestion
 from taximeter.audit.planning import AuditPlan, plan_audit, settles
 from taximeter.audit.side_effects import Guard, SideEffects
+from taximeter.audit.trials import AuditTrials
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
-from taximeter.evals.cases import Case
 from taximeter.evals.suite import Suite
-from taximeter.records import CaseResult, Run, Sink, Stop, Trace, Trial, Verdict
-from taximeter.report.audit_notes import NotedFinding
-from taximeter.run.lifecycle import Harness
+from taximeter.records import AuditFinding, CaseResult, Run, Stop, Trial, Verdict
+from taximeter.run.lifecycle import OpenRun
 from taximeter.run.options import Options, warn
 from taximeter.run.plan import Plan
 from taximeter.store.database import NoStoreError
 from taximeter.store.reader import Store
 
 _RUNS_SEARCHED = 20
+_WORST_FIRST = ("unnoticed", "undecided", "noticed")
 _NOT_AGREED = Stop("usage", "the plan was not agreed to; --yes agrees to it")
 _CALLS_ON_IMPORT = Stop(
     "usage", "the agent calls a model as it is imported, before there is a plan to agree to; --yes allows that"
 )
-
-
-class Consent(Protocol):
-    """Each method shows what is about to be done, and says whether it may be."""
-
-    given: bool
-    """In advance, to everything."""
-
-    def to_clean_pass(self, cases: Sequence[Case], known: AuditPlan) -> bool: ...
-
-    def to_sabotage(self, plan: AuditPlan, source_runs: Sequence[str]) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,114 +34,96 @@ class Audit:
     """The clean pass under its cases' names, and each sabotaged trial as a case of its own."""
     plan: AuditPlan
     findings: tuple[SabotageResult, ...]
-    began: bool
-    """Anything was run."""
 
 
-def audit(harness: Harness, suite: Suite, consent: Consent, sinks: Sequence[Sink] = ()) -> Audit:
+def audit(run: OpenRun, suite: Suite, questions: Questions) -> Audit:
     """Blocks, since it asks questions on the way. After Ctrl-C it returns what had finished."""
     side_effects = SideEffects(suite.side_effects)
-    harness.unowned.interceptor = Guard(side_effects)
-    plan = harness.plan([suite]) if consent.given else _plan_for_free(harness, suite)
-    session = _Session(harness, plan, side_effects, [*harness.options.store_sinks(), *sinks])
+    run.unowned.intercept(Guard(side_effects))
+    plan = run.plan([suite]) if questions.given else _plan_for_free(run, suite)
+    session = _AuditSession(run, plan, side_effects)
     try:
-        session.carry_out(consent)
+        session.carry_out(questions)
     except KeyboardInterrupt:
-        harness.limits.stop = Stop("interrupted", "interrupted")
+        run.limits.halt(Stop("interrupted", "interrupted"))
     return session.finish()
 
 
-def _plan_for_free(harness: Harness, suite: Suite) -> Plan:
+def _plan_for_free(run: OpenRun, suite: Suite) -> Plan:
     """Planning imports the agent, whose module may call a model."""
-    harness.limits.stop = _CALLS_ON_IMPORT
     try:
-        return harness.plan([suite])
+        with run.limits.paused(_CALLS_ON_IMPORT):
+            return run.plan([suite])
     finally:
-        harness.limits.stop = None
-        if harness.unowned.problem:
+        if run.unowned.problem:
             raise UsageError(_CALLS_ON_IMPORT.message) from None
 
 
-class _Session:
-    def __init__(self, harness: Harness, plan: Plan, side_effects: SideEffects, sinks: Sequence[Sink]) -> None:
-        self._harness, self._plan, self._side_effects, self._sinks = harness, plan, side_effects, sinks
-        self._executor = harness.local_executor(plan)
-        self._auditor = Auditor(
-            self._executor,
-            side_effects,
-            unclaimed=harness.unclaimed,
-            unowned=harness.unowned,
-            sinks=sinks,
-            concurrency=plan.concurrency,
-        )
-        self._stored, self._source_runs = _stored_trials(harness.options, plan, side_effects)
+class _AuditSession:
+    def __init__(self, run: OpenRun, plan: Plan, side_effects: SideEffects) -> None:
+        self._run, self._plan, self._side_effects = run, plan, side_effects
+        self._trials = AuditTrials(run, plan, side_effects)
+        self._stored, self._source_runs = _stored_trials(run.options, plan, side_effects)
         self._unknown = [case for case in plan.cases if case.name not in self._stored and not case.known_failing]
         self._agreed: AuditPlan | None = None
-        self._run, self._began = Run(kind="audit", suite=harness.options.name), False
 
-    def carry_out(self, consent: Consent) -> None:
-        limits = self._harness.limits
+    def carry_out(self, questions: Questions) -> None:
+        run = self._run
         if self._unknown:
-            if not consent.to_clean_pass(self._unknown, self._audit_plan()):
-                return limits.halt(_NOT_AGREED)
-            self._spend(self._auditor.run_clean(self._unknown))
-        if limits.stop or not (plan := self._audit_plan()).experiments:
+            if not questions.to_clean_pass(self._unknown, self._audit_plan()):
+                return run.limits.halt(_NOT_AGREED)
+            self._announce(len(self._unknown))
+            run_blocking(self._trials.run_clean(self._unknown))
+        if run.limits.stop or not (plan := self._audit_plan()).experiments:
             return None
-        if not consent.to_sabotage(plan, self._source_runs):
-            return limits.halt(_NOT_AGREED)
+        asked_at = time.monotonic()
+        agreed = questions.to_sabotage(plan, self._source_runs)
+        run.skip_seconds(time.monotonic() - asked_at)
+        if not agreed:
+            return run.limits.halt(_NOT_AGREED)
         self._agreed = plan
-        return self._spend(self._auditor.run_sabotaged(plan.experiments))
+        self._announce(len(plan.most))
+        return run_blocking(self._trials.run_sabotaged(plan.experiments))
 
     def finish(self) -> Audit:
-        harness, plan, stop = self._harness, self._agreed or self._audit_plan(), self._harness.limits.stop
-        harness.unowned.close()
-        findings = tuple(conclude(each, self._auditor.probes.get(each.sabotage, ()), stop) for each in plan.experiments)
-        run = replace(
-            self._run,
-            verdict=_verdict(plan, findings),
-            cases=self._results(findings),
-            other_calls=Trace(harness.unclaimed.unclaimed()),
-            notes=_notes(plan, findings, harness.options),
-            stop=stop,
-        )
+        run, plan = self._run, self._agreed or self._audit_plan()
+        probes, stop = self._trials.probes, run.limits.stop
+        results = tuple(conclude(each, probes.get(each.sabotage, ()), stop) for each in plan.experiments)
         # With --yes, importing the agent may have cost something even if nothing else ran.
-        if not self._began and run.other_calls:
-            self._begin()
-        if self._began:
-            for sink in self._sinks:
-                sink.run_finished(run)
-            run_blocking(self._executor.close())
-        return Audit(run, plan, findings, self._began)
+        if not run.started and run.unowned.calls():
+            self._start()
+        findings = (_finding(result, run.options) for result in results)
+        run.finish(
+            replace(
+                run.record,
+                verdict=_verdict(plan, results),
+                cases=self._cases(results),
+                findings=tuple(sorted(findings, key=lambda finding: _WORST_FIRST.index(finding.outcome))),
+                notes=(
+                    *(f"not auditable: {each.case!r}" for each in plan.left_out),
+                    *(f"no case was seen to call the tool {tool!r}" for tool in plan.unexercised),
+                ),
+            )
+        )
+        run_blocking(self._plan.close_targets())
+        return Audit(run.record, plan, results)
 
     def _audit_plan(self) -> AuditPlan:
-        fresh = {name: [trial] for name, trial in self._auditor.clean.items()}
+        fresh = {name: [trial] for name, trial in self._trials.clean.items()}
         return plan_audit(self._plan.cases, {**self._stored, **fresh}, self._side_effects)
 
-    def _spend(self, trials: Coroutine[Any, Any, None]) -> None:
-        """The run's clock stands still while the user thinks."""
-        started = time.monotonic()
-        try:
-            if not self._began:
-                for model in self._plan.models:
-                    run_blocking(model.prepare())
-                self._begin()
-            for sink in self._sinks:
-                sink.trials_planned(len(self._agreed.most if self._agreed else self._unknown))
-            run_blocking(trials)
-        finally:
-            trials.close()
-            self._run = replace(self._run, seconds=self._run.seconds + time.monotonic() - started)
+    def _announce(self, trials: int) -> None:
+        if not self._run.started:
+            run_blocking(self._run.prepare(self._plan))
+            self._start()
+        self._run.trials_planned(trials)
 
-    def _begin(self) -> None:
-        self._began = True
-        fingerprints = {case.name: self._plan.fingerprints[case.name] for case in self._unknown}
-        for sink in self._sinks:
-            sink.run_started(self._run, fingerprints)
-        self._harness.unclaimed.connect(self._sinks)
+    def _start(self) -> None:
+        self._run.start({case.name: self._plan.fingerprints[case.name] for case in self._unknown})
 
-    def _results(self, findings: Sequence[SabotageResult]) -> tuple[CaseResult, ...]:
-        clean = [self._auditor.clean[case.name] for case in self._unknown if case.name in self._auditor.clean]
-        probes = [probe for finding in findings for probe in finding.probes]
+    def _cases(self, results: Sequence[SabotageResult]) -> tuple[CaseResult, ...]:
+        clean = [self._trials.clean[case.name] for case in self._unknown if case.name in self._trials.clean]
+        probes = [probe for result in results for probe in result.probes]
         explained = [
             *((trial, "clean pass") for trial in clean),
             *((probe.trial, f"sabotage {probe.outcome.replace('_', ' ')}") for probe in probes),
@@ -198,16 +168,13 @@ def _verdict(plan: AuditPlan, findings: Sequence[SabotageResult]) -> Verdict:
     return "pass" if outcomes == {"noticed"} and all(each.cause != "error" for each in plan.left_out) else "error"
 
 
-def _notes(plan: AuditPlan, findings: Sequence[SabotageResult], options: Options) -> tuple[str, ...]:
-    """For `show` and the viewer. A store that keeps no text does keep notes, and a suggested check quotes text."""
-
-    def note(finding: SabotageResult) -> str:
-        advice = finding.advice if options.keeps_text else None
-        suggested = suggestion(advice, python=options.name.endswith(".py")) if advice else ()
-        return NotedFinding(finding.outcome, str(finding.sabotage), suggested).note
-
-    return (
-        *map(note, findings),
-        *(f"not auditable: {each.case!r}" for each in plan.left_out),
-        *(f"no case was seen to call the tool {tool!r}" for tool in plan.unexercised),
+def _finding(result: SabotageResult, options: Options) -> AuditFinding:
+    """A suggested check quotes text, so a store that keeps none does not get it."""
+    advice = result.advice if options.keeps_text else None
+    return AuditFinding(
+        sabotage=str(result.sabotage),
+        outcome=result.outcome,
+        crashed=result.crashed,
+        advice=suggestion(advice, python=options.name.endswith(".py")) if advice else (),
+        cases=tuple((probe.trial.case, probe.outcome) for probe in result.probes),
     )

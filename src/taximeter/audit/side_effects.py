@@ -47,7 +47,7 @@ class SideEffects:
 
 
 class Guard:
-    """A `Interceptor` that changes nothing, and ends a trial before its agent sees a call with side effects."""
+    """An `Interceptor` that changes nothing, and ends a trial before its agent sees a call with side effects."""
 
     def __init__(self, side_effects: SideEffects) -> None:
         self.withholds = bool(side_effects.names)

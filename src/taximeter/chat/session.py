@@ -17,13 +17,13 @@ from taximeter.evals.suites.load import load_suite
 from taximeter.evals.suites.proposals import AnsweredTurn, propose_case
 from taximeter.evals.suites.saving import NameTakenError, agent_named_in, append_case
 from taximeter.evals.suites.yaml_writer import block_lines
-from taximeter.metering.scope import catching_unowned, entered
-from taximeter.records import Call, Session, Sink, Trace, TurnLog
-from taximeter.redaction import holds_secret
+from taximeter.records import Call, Trace, TurnLog
+from taximeter.redaction import holds_secret, redact
 from taximeter.run.keys import load_env_file
-from taximeter.run.options import Options, warn
-from taximeter.run.plan import pricer_of, target_of
-from taximeter.run.sessions import MeteredSession
+from taximeter.run.lifecycle import OpenRun
+from taximeter.run.options import warn
+from taximeter.run.plan import target_of
+from taximeter.targets.base import Session
 from taximeter.targets.python import name_of, stream_to
 
 
@@ -51,8 +51,12 @@ def suite_for(agent: str) -> Suite:
 
 
 class Chat:
-    def __init__(self, suite: Suite, options: Options, sinks: Sequence[Sink], save_to: Path) -> None:
-        self._home, self._save_to = Path.cwd(), save_to
+    """A person's conversation with an agent. It is stored as a run of one trial, whatever `/new` starts afresh."""
+
+    def __init__(self, run: OpenRun, suite: Suite, save_to: Path) -> None:
+        options = run.options
+        run.use_settings([suite])
+        self._run, self._home, self._save_to = run, options.home, save_to
         self._agent_name, self._options = suite.name, options
         self._session: Session | None = None
         self._answered: dict[int, TurnLog] = {}
@@ -62,13 +66,12 @@ class Chat:
             run_blocking(model.prepare())
         if not self._target.remembers:
             warn(f"{name_of(agent)} has no `history` parameter, so it starts afresh on every turn")
-        self._metered = MeteredSession("chat", options, pricer_of([suite], options), sinks)
 
     @contextmanager
     def opened(self, on_text: Callable[[str], None]) -> Iterator[None]:
         """However the block is left, the session is stored and reported."""
-        scope, self._on_text = self._metered.scope, on_text
-        with self._metered, catching_unowned(scope), entered(scope):
+        self._on_text = on_text
+        with self._run.only_trial() as (self._meter, self._turns):
             self._started()
             try:
                 yield
@@ -80,10 +83,11 @@ class Chat:
         reply = None
         try:
             reply = run_blocking(self._started().send(prompt))
-            self._answered[self._metered.meter.turn] = TurnLog(prompt, reply)
+            self._answered[self._meter.turn] = TurnLog(prompt, reply)
             return reply
         finally:
-            self._metered.log_turn(prompt, reply)
+            self._turns.append(TurnLog(redact(prompt), reply and redact(reply)))
+            self._meter.start_turn(len(self._turns) + 1)
 
     def start_afresh(self) -> None:
         """The next prompt begins a new conversation. The bill carries on."""
@@ -124,16 +128,12 @@ class Chat:
         return Saving(block_lines(case), file, remarks=remarks)
 
     def calls(self) -> list[Call]:
-        return self._metered.meter.calls()
+        return self._meter.calls()
 
     @property
     def stopped(self) -> bool:
         """The budget allows no further call."""
-        return self._metered.meter.limits.stop is not None
-
-    @property
-    def exit_code(self) -> int:
-        return self._metered.run.exit_code
+        return self._meter.limits.stop is not None
 
     def _started(self) -> Session:
         if self._session is None:

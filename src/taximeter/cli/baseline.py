@@ -33,9 +33,10 @@ def command(
     from taximeter.evals.gate.threshold import RecordingGate
     from taximeter.report.files import STDOUT, open_report
     from taximeter.report.terminal import TerminalSink
-    from taximeter.run.lifecycle import Harness
+    from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options
     from taximeter.run.outputs import check_output
+    from taximeter.run.rounds import run_cases
     from taximeter.run.suite_files import load_suites, run_name
 
     check_output(output, *suites)
@@ -52,11 +53,13 @@ def command(
     )
     to_stdout = str(output) in (STDOUT, "/dev/stdout")
     target = output if to_stdout else output.expanduser().absolute()  # an agent may change the working folder
-    with redirect_stdout(sys.stderr) if to_stdout else nullcontext(), Harness(options) as harness:
-        plan = harness.plan(load_suites(suites))
+    with (
+        redirect_stdout(sys.stderr) if to_stdout else nullcontext(),
+        open_run("baseline", options, [TerminalSink(verbose=verbose, stored=options.keeps_text)]) as opened,
+    ):
+        plan = opened.plan(load_suites(suites))
         gate = RecordingGate(plan.cases, trials)
-        terminal = TerminalSink(verbose=verbose, stored=options.keeps_text)
-        run = run_blocking(harness.run(plan, gate, [terminal], kind="baseline"))
+        run = run_blocking(run_cases(opened, plan, gate))
         if run.exit_code:
             print(f"[baseline] {output} was not written; --resume runs only the trials that are missing")
             raise Exit(run.exit_code)

@@ -31,6 +31,7 @@ def command(
     from taximeter.chat.output import ChatView
     from taximeter.chat.repl import converse
     from taximeter.chat.session import Chat, is_suite_file, suite_for
+    from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options, warn
     from taximeter.run.outputs import ReportFiles, otel_sinks
 
@@ -48,7 +49,8 @@ def command(
         warn(f"/save adds to {agent}, the suite that names the agent, so --suite is not used")
     view = ChatView()
     sinks = [view, ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
-    chat = Chat(suite_for(agent), options, sinks, save_to)
-    with chat.opened(view.text_arrived):
-        converse(chat, view)
-    raise Exit(chat.exit_code)
+    with open_run("chat", options, sinks) as run:
+        chat = Chat(run, suite_for(agent), save_to)
+        with chat.opened(view.text_arrived):
+            converse(chat, view)
+    raise Exit(run.record.exit_code)

@@ -31,9 +31,10 @@ def command(
     from taximeter.concurrency import run_blocking
     from taximeter.evals.suites.load import load_suite
     from taximeter.run.evaluating import gate_for
-    from taximeter.run.lifecycle import Harness
+    from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options
     from taximeter.run.outputs import ReportFiles
+    from taximeter.run.rounds import run_cases
 
     if model or os.environ.get("ANTHROPIC_API_KEY"):
         options = Options(name="demo", model=model, price_as=price_as)
@@ -42,8 +43,8 @@ def command(
         options = Options(name="demo", model="local", price_as=price_as or _RATES, replay=_FOLDER / "cassette")
         banner = _REPLAYING.replace("Haiku 4.5", price_as or "Haiku 4.5")
     files = ReportFiles.asked(json=json, html=html)
-    with outputs(files, options, verbose=verbose) as sinks, Harness(options) as harness:
-        plan = harness.plan([load_suite(_FOLDER / "suite.yaml")])
+    with outputs(files, options, verbose=verbose) as sinks, open_run("eval", options, sinks) as run:
+        plan = run.plan([load_suite(_FOLDER / "suite.yaml")])
         print(banner, flush=True)
-        run = run_blocking(harness.run(plan, gate_for(plan.cases, options), sinks))
-    raise Exit(run.exit_code)
+        run_blocking(run_cases(run, plan, gate_for(plan.cases, options)))
+    raise Exit(run.record.exit_code)

@@ -54,10 +54,11 @@ def command(
     from taximeter.cli.outputs import outputs
     from taximeter.concurrency import run_blocking
     from taximeter.run.evaluating import gate_for
-    from taximeter.run.lifecycle import Harness
+    from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options
     from taximeter.run.outputs import ReportFiles, otel_sinks
     from taximeter.run.ray.joining import on_cluster
+    from taximeter.run.rounds import run_cases
     from taximeter.run.suite_files import load_suites, run_name
 
     options = Options(
@@ -80,10 +81,13 @@ def command(
         store=store,
     )
     files = ReportFiles.asked(*suites, baseline, json=json, junit=junit, markdown=markdown, html=html)
-    with outputs(files, options, verbose=verbose) as sinks, Harness(options) as harness:
-        plan = harness.plan(load_suites(suites, keyword, tags or ()))
+    with (
+        outputs(files, options, verbose=verbose) as sinks,
+        open_run("eval", options, [*sinks, *otel_sinks(otel, otel_text)]) as run,
+    ):
+        plan = run.plan(load_suites(suites, keyword, tags or ()))
         gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))
-        where = nullcontext((plan, None)) if ray is None else on_cluster(ray, harness, plan, keyword, tags or ())
+        where = nullcontext((plan, None)) if ray is None else on_cluster(ray, run, plan, keyword, tags or ())
         with where as (plan, executor):
-            run = run_blocking(harness.run(plan, gate, [*sinks, *otel_sinks(otel, otel_text)], executor=executor))
-    raise Exit(run.exit_code)
+            run_blocking(run_cases(run, plan, gate, executor))
+    raise Exit(run.record.exit_code)

@@ -29,19 +29,27 @@ def command(
     The program keeps its input, output and exit code; the trace goes to stderr. Exits 3 if --budget stopped it.
     """
     from taximeter.concurrency import run_blocking
+    from taximeter.metering.scope import Scope
     from taximeter.report.live import LiveSink
+    from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options, warn
     from taximeter.run.outputs import ReportFiles, otel_sinks
-    from taximeter.run.sessions import MeteredSession
     from taximeter.targets.program import run_program
-    from taximeter.wire.prices import Pricer
 
-    options = Options(name=shlex.join(program), budget=budget, stream_usage=not no_stream_usage, store=store)
+    options = Options(
+        name=shlex.join(program),
+        budget=budget,
+        prices=flags.parsed_prices(prices),
+        price_as=price_as,
+        stream_usage=not no_stream_usage,
+        store=store,
+    )
     sinks = [LiveSink(sys.stderr), ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
-    with MeteredSession("trace", options, Pricer(flags.parsed_prices(prices), price_as), sinks) as session:
-        code = run_blocking(run_program(program, session.scope))
-        if not session.meter.calls():
-            warn(
-                "nothing was metered: the program made no model call, or ignores ANTHROPIC_BASE_URL and OPENAI_BASE_URL"
-            )
-    raise Exit(session.run.exit_code or code)
+    with open_run("trace", options, sinks) as run:
+        run.use_settings([])
+        with run.only_trial() as (meter, _):
+            code = run_blocking(run_program(program, Scope(meter)))
+            if not meter.calls():
+                cause = "the program made no model call, or ignores ANTHROPIC_BASE_URL and OPENAI_BASE_URL"
+                warn(f"nothing was metered: {cause}")
+    raise Exit(run.record.exit_code or code)

@@ -6,24 +6,25 @@ from pathlib import Path
 
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
-from taximeter.evals.cases import all_checks
+from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.checks.running import models_of
 from taximeter.evals.suite import Suite
-from taximeter.grade.executor import GradingExecutor
 from taximeter.grade.gate import GradingGate
 from taximeter.grade.plan import GradingPlan, file_grading, run_grading
 from taximeter.grade.stored import conversations_of
 from taximeter.grade.transcript_file import read_transcripts
+from taximeter.grade.trial import GradedTrial
+from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Run, Sink
-from taximeter.run.lifecycle import Harness
+from taximeter.run.lifecycle import open_run
 from taximeter.run.options import Options
-from taximeter.run.plan import DEFAULT_CONCURRENCY, Plan, pricer_of
+from taximeter.run.plan import DEFAULT_CONCURRENCY, Plan
+from taximeter.run.rounds import LocalExecutor, run_cases
 from taximeter.run.suite_files import load_suites
 from taximeter.store.database import NoStoreError
 from taximeter.store.reader import Store
 from taximeter.textfiles import missing_file
-from taximeter.wire.prices import Pricer
 
 _RUNS_SEARCHED = 1000
 
@@ -32,34 +33,29 @@ def grade(
     suite_file: Path, source: str, options: Options, sinks: Sequence[Sink], keyword: str | None, tags: Sequence[str]
 ) -> Run:
     """`source` is a file or, failing that, a stored run."""
-    with Harness(options) as harness:
+    with open_run("grade", options, sinks) as run:
         [suite] = load_suites([suite_file])
-        pricer = harness.limits.pricer = pricer_of([suite], options)
+        run.use_settings([suite])
         if os.path.exists(source) and not os.path.isdir(source):  # noqa: PTH110, PTH112 (Path raises on a long name)
-            grading = file_grading(suite, read_transcripts(Path(source), pricer), keyword, tags)
+            grading = file_grading(suite, read_transcripts(Path(source), run.limits.pricer), keyword, tags)
         else:
-            run = _stored_run(source)
-            grading = run_grading(suite, run, conversations_of(run, pricer), keyword, tags)
-        gate, executor = (
-            GradingGate(grading, options.min_pass_rate),
-            GradingExecutor(grading.conversations, harness.limits),
-        )
-        plan = _plan(suite, grading, pricer, options)
-        return run_blocking(harness.run(plan, gate, sinks, kind="grade", executor=executor))
+            stored = _stored_run(source)
+            grading = run_grading(suite, stored, conversations_of(stored, run.limits.pricer), keyword, tags)
+
+        def graded_trial(case: Case, number: int, meter: TrialMeter) -> GradedTrial:
+            return GradedTrial(case, meter, grading.conversations[case.name][number - 1])
+
+        gate, plan = GradingGate(grading, options.min_pass_rate), run.adopt(_plan(suite, grading, options))
+        return run_blocking(run_cases(run, plan, gate, LocalExecutor(run, plan, graded_trial)))
 
 
-def _plan(suite: Suite, grading: GradingPlan, pricer: Pricer, options: Options) -> Plan:
-    graded = [case for case in grading.cases if grading.conversations[case.name]]
-    judges = models_of(all_checks(graded))
-    for judge in judges:
-        judge.check()
+def _plan(suite: Suite, grading: GradingPlan, options: Options) -> Plan:
     return Plan(
         suites=[suite],
         cases=grading.cases,
         targets={},
         fingerprints={case.name: fingerprint(case) for case in grading.cases},
-        models=judges,
-        pricer=pricer,
+        models=models_of(all_checks(case for case in grading.cases if grading.conversations[case.name])),
         concurrency=options.concurrency or DEFAULT_CONCURRENCY,
     )
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from taximeter.evals.diagnosis.crashes import is_crash
 from taximeter.grade.pricing import repriced
 from taximeter.grade.transcript import PastFailure, Transcript
 from taximeter.records import Call, Complaint, DeferredTrace, Run, Trace, Trial
@@ -32,7 +31,7 @@ def _past_failure(trial: Trial, run: Run) -> PastFailure | None:
         causes = trial.complaints or (Complaint(run.stop.message if run.stop else "it did not finish"),)
         said = tuple(Complaint(f"had no verdict in run {run.id}: {c}", c.call_id, c.turn) for c in causes)
         return PastFailure("error", said, trial.traceback)
-    if crashes := tuple(filter(is_crash, trial.complaints)):
+    if crashes := tuple(complaint for complaint in trial.complaints if complaint.crash):
         return PastFailure("fail", crashes, trial.traceback)
     if trial.turns and trial.reply is None:
         return PastFailure("error", (Complaint("the last turn got no reply", None, len(trial.turns)),))

@@ -32,9 +32,9 @@ class _Reservation:
 class Budget:
     """Lets calls run together while their reservations fit under the cap, and one at a time after that."""
 
-    def __init__(self, cap: Decimal, spent: Decimal = Decimal(0)) -> None:
+    def __init__(self, cap: Decimal) -> None:
         self._cap = cap
-        self._spent = spent
+        self._spent = Decimal(0)
         self._lock = threading.Lock()
         self._reserved: dict[str, _Reservation] = {}
         self._dearest: dict[str, tuple[Decimal, int]] = {}
@@ -64,6 +64,11 @@ class Budget:
                     cost = max(cost, (reservation.dollars or Decimal(0)) / _MARGIN)
             self._spent += cost
             return self._used_up()
+
+    def carry_over(self, spent: Decimal) -> None:
+        """Count what a run had spent before it was resumed."""
+        with self._lock:
+            self._spent += spent
 
     def _used_up(self) -> Stop | None:
         if self._spent < self._cap:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from typing import Any
 
 from taximeter.metering.scope import Scope
 from taximeter.records import MAIN, Call
@@ -47,7 +48,7 @@ def answered(
     seconds: float = 0.0,
     first_chunk_seconds: float | None = None,
 ) -> Call:
-    usage = parsed.usage
+    counts: dict[str, Any] = parsed.token_counts()
     return replace(
         call,
         model=parsed.model or call.model,
@@ -59,11 +60,9 @@ def answered(
         tool_calls=parsed.message.tool_calls,
         compacted=parsed.compacted,
         response_id=parsed.response_id,
-        input_tokens=usage.input_tokens if usage else None,
-        cache_read_tokens=usage.cache_read_tokens if usage else None,
-        cache_write_tokens=usage.cache_write_tokens if usage else None,
-        output_tokens=usage.output_tokens if usage else None,
-        reasoning_tokens=usage.reasoning_tokens if usage else None,
+        provider_tool_calls=parsed.provider_tool_calls,
+        gaps=(*call.gaps, *parsed.gaps),
+        **counts,
         cost=price.cost,
         rates=price.rates,
         priced_as=price.priced_as,

@@ -1,6 +1,6 @@
 """The pipeline: one HTTP exchange with a provider becomes one priced `Call`.
 
-A door calls `begin`, waits while `hold` says so, sends the request unless there is an `answer`, and then shows the
+A transport calls `begin`, waits while `hold` says so, sends the request unless there is an `answer`, and then shows the
 response to `respond`, `feed` and `finish`. If it gets no whole response it calls `fail` or `abandon`.
 """
 
@@ -14,9 +14,9 @@ from taximeter.metering import calls, keeping, provider_errors
 from taximeter.metering.backoff import retry_after
 from taximeter.metering.incoming import Incoming
 from taximeter.metering.outgoing import Outgoing
+from taximeter.metering.provider_errors import RequestResult
 from taximeter.metering.recording import Answer, Recorded, request_key
 from taximeter.metering.scope import Scope
-from taximeter.metering.trial_meter import RequestResult
 from taximeter.records import COMPACTOR, Call, SavedResponse, Stop
 from taximeter.records.call import new_call_id
 from taximeter.redaction import redact
@@ -34,19 +34,23 @@ def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], conte
     """None for traffic that the pipeline leaves alone."""
     try:
         request = Outgoing.recognise(method, url, headers, content)
-        if request is None or not (request.endpoint.billable or scope.meter.recording or scope.meter.limits.backoff):
+        if request is None or not (
+            request.endpoint.billable or scope.meter.recording or scope.meter.limits.handles_errors
+        ):
             return None
         return Exchange(scope, request)
     except Exception as error:
         # A fault in the meter must not break the agent, nor let a trial pass on half a trace.
         scope.meter.note_problem(f"taximeter could not meter a request: {error!r}")
         scope.meter.finished(scope.meter.place_call(Call(error=repr(error), complete=False), named=True))
-        if (scope.meter.recording and scope.meter.recording.offline) or scope.meter.withholds:
+        if scope.meter.replaying or scope.meter.withholds:
             raise
         return None
 
 
 class Exchange:
+    """One request and its response, from when a transport sees it until its `Call` is in the trial's meter."""
+
     def __init__(self, scope: Scope, request: Outgoing) -> None:
         self.answer: Answer | None = None
         self.parsed: ParsedResponse | None = None
@@ -72,7 +76,7 @@ class Exchange:
 
     @property
     def rewrites(self) -> bool:
-        """The door must drop `REWRITTEN_HEADERS` from the response."""
+        """The transport must drop `REWRITTEN_HEADERS` from the response."""
         return bool(self._incoming and self._incoming.rewrites)
 
     @property
@@ -90,12 +94,12 @@ class Exchange:
         if self.answer or not self._request.endpoint.billable:
             return 0
         if self._held:
-            meter.excuse(self._began_at)
+            meter.clock.excuse(self._began_at)
         if meter.aborted:
             return self._refuse("this trial has ended")
         if limits.stop:
             return self._refuse(limits.stop)
-        if limits.backoff and (delay := limits.backoff.delay(self._request.host)):
+        if delay := limits.backoff.delay(self._request.host):
             self._held = True
             return min(delay, _LONGEST_NAP)
         if (grant := self._reserve(blocks_loop)) == "wait":
@@ -138,7 +142,7 @@ class Exchange:
         """The caller has stopped listening. Does nothing after `finish` or `fail`."""
         if self._held and not (self._live or self._settled or self._meter.aborted):
             self._settled = True
-            provider_errors.note_impatience(self._meter, self._key)
+            self._meter.errors.note_impatience(self._key)
         self._settle(cut=True)
 
     def _open_call(self, call_id: str) -> Call:
@@ -148,10 +152,10 @@ class Exchange:
         agent = COMPACTOR if request.endpoint.compacts else None
         call = calls.opened(self._scope, request.api_name, meter.shared(request.prompt()), call_id=call_id, agent=agent)
         if request.sensitive:
-            meter.holds_secret(call_id)
+            meter.note_secret(call_id)
         if meter.interceptor and api and (body := meter.interceptor.edit(api, request.body, call)) != request.body:
             request.replace_body(body)
-            meter.tampered(call_id, request.prompt())
+            meter.note_edit(call_id, request.prompt())
         return call
 
     def _find_answer(self, reusable: tuple[Call, SavedResponse] | None) -> None:
@@ -178,12 +182,12 @@ class Exchange:
             return provider_errors.unpriced_under_cap(model or request.api_name)
         # Waiting for calls that this very caller is holding up would never end.
         cannot_wait = blocks_loop or self._meter.limits.stall_monitor.silence > _STALLED_SECONDS
-        cannot_wait = cannot_wait or any(other.stalled for other in list(self._meter.in_flight))
+        cannot_wait = cannot_wait or any(other.stalled for other in self._meter.in_flight)
         return budget.reserve(self._call.id, model, request.size, cannot_wait=cannot_wait)
 
     def _refuse(self, reason: str | Stop) -> float:
         if isinstance(reason, Stop):
-            provider_errors.halt(self._meter, reason)
+            self._meter.halt(reason)
             reason = reason.message
         headers = {"content-type": "application/json", "x-should-retry": "false"}
         self.answer = Answer(400, headers, error_body(self._request.endpoint.api, f"taximeter: {reason}"))
@@ -192,35 +196,32 @@ class Exchange:
 
     def _leave(self) -> None:
         meter = self._meter
-        if outage := meter.outages.get(self._key):
-            meter.excuse(outage.since)
+        if outage := meter.errors.outages.get(self._key):
+            meter.clock.excuse(outage.since)
         if self._held:
             self._call = replace(self._call, started_at=time.time())
         self._live, self._sent_at = True, time.monotonic()
-        with meter.lock:
-            meter.in_flight.add(self)
-            meter.started(self._call)
+        meter.started(self._call, self)
 
     def _settle(self, *, cut: bool = False, broken: Fault | None = None, sent: bool = True) -> None:
         with self._meter.lock:
             if self._settled or not (self._live or self._incoming or broken):
                 return
             self._settled = True
-            self._meter.in_flight.discard(self)
             parsed = self._incoming.parsed(cut=cut) if self._incoming else ParsedResponse(complete=False)
             fault = parsed.fault or (None if parsed.complete else broken or self._garbled(parsed, cut))
             if not self._request.endpoint.billable:
                 if self._scope.attribution == "exact" and not self._recorded:
                     self._keep(parsed, fault, None)
-                    self._meter.free_failure = self._outcome(fault) if fault else None
+                    self._meter.errors.note_free_request(self._result(fault))
                 return
             call = self._closed_call(parsed, fault, sent=sent)
-            self._meter.finished(call, self._keep(parsed, fault, call))
+            self._meter.finished(call, self._keep(parsed, fault, call), self)
             if self._live:
                 self._account(call, fault)
             if not cut and self._meter.interceptor and (objection := self._meter.interceptor.objection(parsed)):
                 self._meter.note_problem(objection)
-                self._meter.aborted = True
+                self._meter.abort()
             self._cleared = not cut and not self._meter.aborted
             if self._cleared and parsed.complete:
                 self.parsed = parsed
@@ -240,7 +241,7 @@ class Exchange:
             error = f"taximeter could not read the response: {unreadable}" if unreadable else "the response was cut"
         seconds = reused.seconds if reused else time.monotonic() - self._sent_at
         if reused:
-            self._meter.excused_seconds -= seconds  # or a second attempt would pass a time limit by accident
+            self._meter.clock.charge(seconds)  # Or a second attempt would pass a time limit by accident.
         first_chunk_at = incoming.first_chunk_at if incoming and incoming.is_stream else None
         return calls.answered(
             self._call,
@@ -266,19 +267,19 @@ class Exchange:
         return self._pricer.price(parsed, url=url, api=api, requested_model=model, at=at, provider=provider)
 
     def _keep(self, parsed: ParsedResponse, fault: Fault | None, call: Call | None) -> SavedResponse | None:
-        """Put an answer worth having again on the tape, and return its receipt."""
+        """Put an answer worth having again in the recording, and return it as a retry or `--resume` may reuse it."""
         incoming, recording = self._incoming, self._meter.recording
         if incoming is None:
             return None
         answer, sensitive = keeping.without_keys(incoming, parsed)
         if sensitive:
-            self._meter.holds_secret(self._call.id)
+            self._meter.note_secret(self._call.id)
         # Half an answer is worth replaying only if it was the agent that stopped reading.
         interrupted = self._meter.aborted and not parsed.complete
         if answer is None or interrupted or incoming.unreadable or (fault and fault.kind != "request"):
             return None
         if recording and not self._recorded:
-            recording.played.append(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
+            recording.add(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
         paid_for = call and call.complete and not fault and not call.replayed
         return keeping.saved_response_for(self._key, answer) if paid_for else None
 
@@ -288,12 +289,12 @@ class Exchange:
             budget.settle(call)
             if call.complete and call.cost is None:
                 meter.limits.halt(provider_errors.unpriced_under_cap(call.model))
-        if fault and provider_errors.is_wrong_address(meter, call, fault):
-            provider_errors.halt(meter, provider_errors.wrong_address(self._request.url, fault))
-        elif fault or self._incoming:
-            meter.bought += fault is None
-            provider_errors.note_outcome(meter, self._outcome(fault))
+        if fault or self._incoming:
+            meter.errors.note(self._result(fault))
 
-    def _outcome(self, fault: Fault | None) -> RequestResult:
-        wait = retry_after(self._incoming.headers) if fault and self._incoming else None
-        return RequestResult(self._key, self._request.host, self._sent_at, fault, wait)
+    def _result(self, fault: Fault | None) -> RequestResult:
+        request, incoming = self._request, self._incoming
+        status, wait = incoming.status if incoming else None, None
+        if fault and incoming and (wait := retry_after(incoming.headers)) is None:
+            wait = fault.retry_after
+        return RequestResult(self._key, request.url, request.host, self._sent_at, status, fault, wait)

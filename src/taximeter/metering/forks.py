@@ -17,14 +17,15 @@ def watch_forks() -> None:
 
 def _share_a_tally() -> None:
     if (owner := scope.owner()) and owner.meter.forked_calls is None:
-        owner.meter.forked_calls, owner.meter.forked_views = mmap.mmap(-1, 4), owner.views
+        owner.meter.count_forked_calls(mmap.mmap(-1, 4), owner.views)
 
 
 def _count_from_here() -> None:
-    """In a ledger of its own, since the parent's locks may have been held at the fork."""
+    """In a meter of its own, since the parent's locks may have been held at the fork."""
     if (owner := scope.owner()) and (tally := owner.meter.forked_calls):
         recording = TrialRecording(offline=True) if scope.replaying() else None
-        meter = TrialMeter(RunLimits(stream_usage=False), _Tally(tally), recording=recording, forked_calls=tally)
+        meter = TrialMeter(RunLimits(stream_usage=False), _Tally(tally), recording=recording)
+        meter.count_forked_calls(tally)
         scope.start_over(scope.Scope(meter))
 
 

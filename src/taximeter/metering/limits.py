@@ -1,7 +1,7 @@
-"""The rules that all the calls of one run share."""
+"""What all the calls of one run share."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from taximeter.metering.backoff import Backoff
 from taximeter.metering.budget import Allowance
@@ -9,23 +9,47 @@ from taximeter.metering.loop_stalls import LoopStallMonitor
 from taximeter.records import Stop
 from taximeter.wire.prices import Pricer
 
-if TYPE_CHECKING:
-    from taximeter.metering.trial_meter import Outage
 
-
-@dataclass(kw_only=True)
 class RunLimits:
-    pricer: Pricer = field(default_factory=Pricer)
-    stream_usage: bool = True
-    """Ask a Chat stream for its usage when the caller did not."""
-    budget: Allowance | None = None
-    backoff: Backoff | None = None
-    """Set for evals, which also stop at a bad key or an empty account. A chat or a traced program just carries on."""
-    stop: Stop | None = None
-    stall_monitor: LoopStallMonitor = field(default_factory=LoopStallMonitor)
-    unowned_outages: dict[str, "Outage"] = field(default_factory=dict)
-    """Those of calls with no owner, any of which may be what a trial fails on."""
+    """The prices, the budget and the backoff of a run, and its reason to stop. Every trial's meter points to it.
+
+    It lasts as long as the run, or as the runs of one comparison. With `handles_errors`, as in an eval, a provider's
+    trouble slows the run down, and a bad key or an empty account stops it. A chat or a traced program just carries on.
+    With `stream_usage`, a Chat stream is asked for its usage when the caller did not ask.
+    """
+
+    def __init__(
+        self,
+        *,
+        pricer: Pricer | None = None,
+        budget: Allowance | None = None,
+        backoff: Backoff | None = None,
+        stream_usage: bool = True,
+        handles_errors: bool = False,
+    ) -> None:
+        self.pricer, self.budget, self.backoff = pricer or Pricer(), budget, backoff or Backoff()
+        self.stream_usage, self.handles_errors = stream_usage, handles_errors
+        self.stall_monitor = LoopStallMonitor()
+        self._stop: Stop | None = None
+
+    @property
+    def stop(self) -> Stop | None:
+        return self._stop
 
     def halt(self, stop: Stop) -> None:
-        """From now on no request leaves. The first reason is the one reported."""
-        self.stop = self.stop or stop
+        """From now on no request leaves. The first reason is the one reported, unless the user interrupts."""
+        if self._stop is None or stop.cause == "interrupted":
+            self._stop = stop
+
+    @contextmanager
+    def paused(self, reason: Stop) -> Iterator[None]:
+        """No request leaves during the block."""
+        before, self._stop = self._stop, reason
+        try:
+            yield
+        finally:
+            self._stop = before
+
+    def use_prices(self, pricer: Pricer) -> None:
+        """A suite's own prices are known only once it is loaded, and loading one may already call a model."""
+        self.pricer = pricer

@@ -108,7 +108,7 @@ def record_call(
     call = calls.opened(scope, "manual", Prompt(model=model), call_id=new_call_id(), agent=agent)
     call = calls.answered(replace(call, started_at=call.started_at - seconds), parsed, price, seconds=seconds)
     if holds_secret(repr(parsed.message)):
-        trial_meter.holds_secret(call.id)
+        trial_meter.note_secret(call.id)
     trial_meter.finished(call)
     # The call is already made, so all that a cap can do is end the run.
     budget = trial_meter.limits.budget

@@ -2,10 +2,12 @@
 
 import re
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from taximeter.metering.backoff import LONGEST_RETRY_AFTER
-from taximeter.metering.trial_meter import Outage, RequestResult, TrialMeter
-from taximeter.records import Call, Stop
+from taximeter.metering.limits import RunLimits
+from taximeter.records import Stop
 from taximeter.records.run import StopCause
 from taximeter.redaction import redact
 from taximeter.wire.shapes import Fault, FaultKind
@@ -19,49 +21,91 @@ _FATAL: dict[FaultKind, tuple[StopCause, str]] = {
 }
 
 
-def note_outcome(meter: TrialMeter, outcome: RequestResult) -> None:
-    """Only an eval, which has a backoff, reacts at all."""
-    if not (backoff := meter.limits.backoff):
-        return
-    fault, host, wait, now = outcome.fault, outcome.host, outcome.retry_after, time.monotonic()
-    if fault is None or fault.kind == "request":
-        # A twin of the failed request that was already on its way is not its retry.
-        if (outage := meter.outages.get(outcome.key)) and outcome.sent_at >= outage.noted_at:
-            del meter.outages[outcome.key]
-        backoff.succeeded(host)
-    elif fault.kind in _FATAL:
-        cause, meaning = _FATAL[fault.kind]
-        halt(meter, Stop(cause, redact(f"{host} {meaning}: {fault.message}")))
-    elif wait and wait > LONGEST_RETRY_AFTER:
-        halt(meter, Stop("provider", redact(f"{host} asks to wait {wait:.0f} s: {fault.message}")))
-    else:
-        meter.failed_requests += 1
-        message, retry_by = redact(f"{host} failed: {fault.message}"), now + (wait or 0) + _LONGEST_SDK_BACKOFF
-        meter.outages[outcome.key] = Outage(message, outcome.sent_at, now, retry_by)
-        backoff.failed(host, outcome.sent_at, wait)
+@dataclass(slots=True)
+class RequestResult:
+    """What came of one request that was sent."""
+
+    key: str
+    url: str
+    host: str
+    sent_at: float
+    status: int | None
+    fault: Fault | None
+    retry_after: float | None
 
 
-def note_impatience(meter: TrialMeter, key: str) -> None:
-    """The agent's own deadline passed while the pipeline held its request, which is no fault of the agent's."""
-    now = time.monotonic()
-    message = "the agent gave up on a request that was being held for a rate limit or the budget"
-    meter.outages[key] = Outage(message, now, now, now)
+@dataclass(frozen=True, slots=True)
+class Outage:
+    """A request that the provider failed, and has not answered since."""
+
+    message: str
+    since: float
+    noted_at: float
+    retry_by: float
+    """An SDK that means to retry will have done so by then."""
 
 
-def is_wrong_address(meter: TrialMeter, call: Call, fault: Fault) -> bool:
-    """A 404 for a trial's first call, unless it is about something that the request names."""
-    is_first = bool(meter.limits.backoff) and not meter.bought and fault.kind == "request"
-    return is_first and call.status in (404, 405) and not _NAMES_A_RESOURCE.search(fault.message)
+class ProviderErrors:
+    """How the provider treated one trial's requests. A trial that ends with an outage is tried again."""
+
+    def __init__(self, limits: RunLimits, halt: Callable[[Stop], None]) -> None:
+        self.outages: dict[str, Outage] = {}
+        """By the key of their request."""
+        self.failed = 0
+        self.answered = 0
+        self._limits, self._halt = limits, halt
+        self._free_request: RequestResult | None = None
+
+    def note(self, result: RequestResult) -> None:
+        self.answered += result.fault is None
+        if not self._limits.handles_errors:
+            return
+        if (fault := result.fault) and not self.answered and _is_wrong_address(result.status, fault):
+            hint = "check the base URL: OPENAI_BASE_URL ends in /v1, and ANTHROPIC_BASE_URL does not"
+            self._halt(Stop("usage", redact(f"there is no model API at {result.url} ({fault.message}); {hint}")))
+        else:
+            self._react(result)
+
+    def note_free_request(self, result: RequestResult) -> None:
+        """Agents often shrug off an error from a free endpoint, so it counts only if they then crash."""
+        self._free_request = result
+
+    def note_crash(self) -> None:
+        if self._limits.handles_errors and self._free_request and self._free_request.fault:
+            self._react(self._free_request)
+
+    def note_impatience(self, key: str) -> None:
+        """The agent's own deadline passed while its request was held back, which is no fault of the agent's."""
+        now = time.monotonic()
+        message = "the agent gave up on a request that was being held for a rate limit or the budget"
+        self.outages[key] = Outage(message, now, now, now)
+
+    def adopt(self, other: "ProviderErrors", since: float) -> None:
+        """Take on another meter's recent outages, since any of them may be what this trial failed on."""
+        self.outages.update((key, outage) for key, outage in list(other.outages.items()) if outage.noted_at > since)
+
+    def _react(self, result: RequestResult) -> None:
+        fault, host, wait, now = result.fault, result.host, result.retry_after, time.monotonic()
+        if fault is None or fault.kind == "request":
+            # A twin of the failed request that was already on its way is not its retry.
+            if (outage := self.outages.get(result.key)) and result.sent_at >= outage.noted_at:
+                del self.outages[result.key]
+            self._limits.backoff.succeeded(host)
+        elif fault.kind in _FATAL:
+            cause, meaning = _FATAL[fault.kind]
+            self._halt(Stop(cause, redact(f"{host} {meaning}: {fault.message}")))
+        elif wait and wait > LONGEST_RETRY_AFTER:
+            self._halt(Stop("provider", redact(f"{host} asks to wait {wait:.0f} s: {fault.message}")))
+        else:
+            self.failed += 1
+            message, retry_by = redact(f"{host} failed: {fault.message}"), now + (wait or 0) + _LONGEST_SDK_BACKOFF
+            self.outages[result.key] = Outage(message, result.sent_at, now, retry_by)
+            self._limits.backoff.failed(host, result.sent_at, wait)
 
 
-def wrong_address(url: str, fault: Fault) -> Stop:
-    hint = "check the base URL: OPENAI_BASE_URL ends in /v1, and ANTHROPIC_BASE_URL does not"
-    return Stop("usage", redact(f"there is no model API at {url} ({fault.message}); {hint}"))
-
-
-def halt(meter: TrialMeter, stop: Stop) -> None:
-    meter.limits.halt(stop)
-    meter.note_problem((meter.limits.stop or stop).message)
+def _is_wrong_address(status: int | None, fault: Fault) -> bool:
+    """A 404 means so, unless it is about something that the request names."""
+    return fault.kind == "request" and status in (404, 405) and not _NAMES_A_RESOURCE.search(fault.message)
 
 
 def unpriced_under_cap(model: str) -> Stop:

@@ -41,10 +41,10 @@ class TrialRecording:
     recorded: Sequence[Recorded] = ()
     ignore: Sequence[re.Pattern[str]] = ()
     offline: bool = False
-    """A request that is not on the tape is refused rather than sent."""
+    """A request that is not in the recording is refused rather than sent."""
     absence: str = "nothing is recorded for this trial"
     played: list[Recorded] = field(default_factory=list)
-    """What this trial took from the tape or added to it."""
+    """What this trial took from the recording or added to it."""
     _unplayed: list[tuple[str, Recorded]] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -53,6 +53,9 @@ class TrialRecording:
     @property
     def unplayed(self) -> list[Recorded]:
         return [entry for _, entry in self._unplayed]
+
+    def add(self, *entries: Recorded) -> None:
+        self.played.extend(entries)
 
     def take(self, key: str) -> Recorded | None:
         with _lock:
@@ -86,7 +89,7 @@ class TrialRecording:
         return "\n".join([*lines, "record again with --record, or name what may vary under replay_ignore"])
 
 
-# One for all tapes, so that a tape can be pickled.
+# One for all recordings, so that a recording can be pickled.
 _lock = threading.Lock()
 
 

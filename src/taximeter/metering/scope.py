@@ -11,11 +11,13 @@ from taximeter.records import CallRole, ToolCall
 from taximeter.wire.prices import Pricer
 
 View = list[tuple[TrialMeter, str]]
-"""The calls that one `meter()` block has seen, as their ledgers and ids."""
+"""The calls that one `meter()` block has seen, as their meters and ids."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scope:
+    """Where the calls of the running task or thread belong: their trial's meter, their agent and their role."""
+
     meter: TrialMeter
     views: tuple[View, ...] = ()
     attribution: Literal["exact", "inferred", "none"] = "exact"
@@ -40,7 +42,7 @@ def owner() -> Scope | None:
     if scope and (not scope.meter.closed or (scope.meter.aborted and scope.attribution == "exact")):
         return scope
     # A thread that outlives a replay must still send nothing.
-    offline = scope and scope.meter.recording and scope.meter.recording.offline and scope.attribution != "none"
+    offline = scope and scope.meter.replaying and scope.attribution != "none"
     return next(iter(_catch_alls[-1:]), scope if offline else None)
 
 
@@ -52,7 +54,7 @@ def start_over(scope: Scope) -> None:
 
 def replaying() -> bool:
     scope = owner()
-    return bool(scope and scope.meter.recording and scope.meter.recording.offline)
+    return bool(scope and scope.meter.replaying)
 
 
 @contextmanager

@@ -5,19 +5,20 @@ import re
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 from taximeter.metering.limits import RunLimits
+from taximeter.metering.provider_errors import ProviderErrors
 from taximeter.metering.recording import TrialRecording
-from taximeter.records import Call, SavedResponse, Sink, ToolCall, TrialId
+from taximeter.records import Call, SavedResponse, Sink, Stop, ToolCall, TrialId
 from taximeter.records.tree import TreeBuilder, with_results
 from taximeter.redaction import redact, redact_deep
-from taximeter.wire.shapes import Api, Fault, ParsedResponse, Prompt
+from taximeter.wire.shapes import Api, ParsedResponse, Prompt
 
 
 class Interceptor(Protocol):
-    """Lets an audit tamper with a trial's traffic."""
+    """Changes a trial's traffic on purpose, as an audit does."""
 
     withholds: bool
     """Hold each response back until `objection` has seen all of it."""
@@ -29,6 +30,8 @@ class Interceptor(Protocol):
 
 
 class InFlight(Protocol):
+    """A request that has left, and whose response is not yet whole."""
+
     def abandon(self) -> None: ...
 
     @property
@@ -38,75 +41,89 @@ class InFlight(Protocol):
     def unanswered_for(self) -> float: ...
 
 
-@dataclass(slots=True)
-class RequestResult:
-    """What came of one request that was sent."""
+class AgentClock:
+    """The agent's own time: it stops for backoff, waits for the budget, and requests that the provider failed."""
 
-    key: str
-    host: str
-    sent_at: float
-    fault: Fault | None
-    retry_after: float | None
+    def __init__(self) -> None:
+        self._excused = self._excused_until = 0.0
+        self._lock = threading.Lock()
+
+    def now(self) -> float:
+        return time.monotonic() - self._excused
+
+    def excuse(self, since: float) -> None:
+        """Take the time from `since` until now off the clock, once however many calls waited through it."""
+        with self._lock:
+            now = time.monotonic()
+            self._excused += max(0.0, now - max(since, self._excused_until))
+            self._excused_until = now
+
+    def charge(self, seconds: float) -> None:
+        with self._lock:
+            self._excused -= seconds
 
 
-@dataclass(frozen=True, slots=True)
-class Outage:
-    message: str
-    since: float
-    noted_at: float
-    retry_by: float
-    """An SDK that means to retry will have done so by then."""
-
-
-@dataclass(eq=False)
 class TrialMeter:
-    limits: RunLimits
-    sink: Sink | None = None
-    trial_id: TrialId | None = None
-    recording: TrialRecording | None = None
-    reusable: list[tuple[Call, SavedResponse]] = field(default_factory=list)
-    """Paid for by an earlier attempt at this trial."""
-    ignore: Sequence[re.Pattern[str]] = ()
-    interceptor: Interceptor | None = None
+    """Holds the calls of one attempt at a trial, from its setup until it is closed, and tells the sink of each.
 
-    turn: int = 1
-    problem: str | None = None
-    """Why the pipeline refused a request. It makes the trial an ERROR, whatever the agent did about it."""
-    outages: dict[str, Outage] = field(default_factory=dict)
-    """Requests that the provider failed and has not since answered, by key."""
-    free_failure: RequestResult | None = None
-    """Of the last request to a free endpoint. Agents often shrug one off, so it counts only if they then crash."""
-    forked_calls: mmap.mmap | None = None
-    """How many calls forked children have made, in memory shared with them."""
-    forked_views: Sequence[list[tuple["TrialMeter", str]]] = ()
-    """The `meter()` blocks around the fork."""
-    failed_requests: int = 0
-    bought: int = 0
-    excused_seconds: float = 0.0
-    """Time that was not the agent's own: backoff, waits for the budget, and attempts that the provider failed."""
-    closed: bool = False
-    aborted: bool = False
-    """It was ended from outside, so a thread that is still running may spend no more."""
-    in_flight: set[InFlight] = field(default_factory=set)
-    lock: threading.RLock = field(default_factory=threading.RLock)
+    A chat, a `meter()` block and a run's calls with no owner each have one too. `recording` is the trial's part of a
+    cassette, `reusable` is what an earlier attempt paid for, and `ignore` matches text that may differ from either.
+    """
 
-    _tree: TreeBuilder = field(default_factory=TreeBuilder)
-    _last_prompts: dict[str, Prompt] = field(default_factory=dict)
-    _sensitive: set[str] = field(default_factory=set)
-    _tampered: dict[str, Prompt] = field(default_factory=dict)
-    _excused_until: float = 0.0
-    _forked: int = 0
+    def __init__(
+        self,
+        limits: RunLimits,
+        sink: Sink | None = None,
+        trial_id: TrialId | None = None,
+        *,
+        recording: TrialRecording | None = None,
+        reusable: Sequence[tuple[Call, SavedResponse]] = (),
+        ignore: Sequence[re.Pattern[str]] = (),
+    ) -> None:
+        self.limits, self.sink, self.trial_id, self.recording, self.ignore = limits, sink, trial_id, recording, ignore
+        self.errors, self.clock, self.lock = ProviderErrors(limits, self.halt), AgentClock(), threading.RLock()
+        self.interceptor: Interceptor | None = None
+        self.turn = 1
+        self.problem: str | None = None
+        """Why a request was refused. It makes the trial an ERROR, whatever the agent did about it."""
+        self.closed = False
+        self.aborted = False
+        """It was ended from outside, so a thread that is still running may spend no more."""
+        self.forked_calls: mmap.mmap | None = None
+        """How many calls forked children have made, in memory shared with them."""
+        self._forked_views: Sequence[list[tuple[TrialMeter, str]]] = ()
+        self._forked = 0
+        self._reusable = list(reusable)
+        self._in_flight: set[InFlight] = set()
+        self._tree = TreeBuilder()
+        self._last_prompts: dict[str, Prompt] = {}
+        self._sensitive: set[str] = set()
+        self._edited: dict[str, Prompt] = {}
 
     @property
     def withholds(self) -> bool:
         return bool(self.interceptor and self.interceptor.withholds)
+
+    @property
+    def replaying(self) -> bool:
+        return bool(self.recording and self.recording.offline)
+
+    @property
+    def in_flight(self) -> list[InFlight]:
+        return list(self._in_flight)
+
+    def intercept(self, interceptor: Interceptor) -> None:
+        self.interceptor = interceptor
+
+    def start_turn(self, number: int) -> None:
+        self.turn = number
 
     def shared(self, prompt: Prompt) -> Prompt:
         """The prompt built from the objects of the last one like it, so that a resent history takes memory once."""
         if last := self._last_prompts.get(prompt.system):
             same = tuple(old if old == new else new for old, new in zip(last.messages, prompt.messages, strict=False))
             tools = last.tools if last.tools == prompt.tools else prompt.tools
-            prompt = Prompt(prompt.model, last.system, same + prompt.messages[len(same) :], tools, prompt.settings)
+            prompt = replace(prompt, system=last.system, messages=same + prompt.messages[len(same) :], tools=tools)
         self._last_prompts[prompt.system] = prompt
         return prompt
 
@@ -119,37 +136,38 @@ class TrialMeter:
             return self._tree.start_tool(tool_call)
 
     def take_reusable(self, key: str) -> tuple[Call, SavedResponse] | None:
-        if not self.reusable:
+        if not self._reusable:
             return None
         with self.lock:
-            index = next(
-                (i for i, (_, saved_response) in enumerate(self.reusable) if saved_response.request_key == key), None
-            )
-            return None if index is None else self.reusable.pop(index)
+            index = next((i for i, (_, saved) in enumerate(self._reusable) if saved.request_key == key), None)
+            return None if index is None else self._reusable.pop(index)
 
-    def holds_secret(self, call_id: str) -> None:
+    def note_secret(self, call_id: str) -> None:
         self._sensitive.add(call_id)
 
-    def tampered(self, call_id: str, prompt: Prompt) -> None:
+    def note_edit(self, call_id: str, prompt: Prompt) -> None:
         """The trace shows what the model was sent. The tree is still built from what the agent wrote."""
-        self._tampered[call_id] = prompt
+        self._edited[call_id] = prompt
 
-    def started(self, call: Call) -> None:
-        if self.sink:
-            self.sink.call_started(self.trial_id, self._redacted(self._as_sent(call)))
-
-    def finished(self, call: Call, saved_response: SavedResponse | None = None) -> None:
+    def started(self, call: Call, request: InFlight) -> None:
         with self.lock:
+            self._in_flight.add(request)
+            if self.sink:
+                self.sink.call_started(self.trial_id, self._redacted(self._as_sent(call)))
+
+    def finished(self, call: Call, saved: SavedResponse | None = None, request: InFlight | None = None) -> None:
+        with self.lock:
+            self._in_flight.discard(request)
             self._tree.add(call)
             if self.sink:
-                self.sink.call_finished(self.trial_id, self._redacted(self._as_sent(call)), saved_response)
+                self.sink.call_finished(self.trial_id, self._redacted(self._as_sent(call)), saved)
 
     def calls(self, *, verbatim: bool = False) -> list[Call]:
         """Only checks see them `verbatim`, since one may be looking for a leaked key."""
         with self.lock:
             self._add_forked_calls()
             calls = self._tree.calls()
-        if self._tampered:
+        if self._edited:
             calls = with_results(map(self._as_sent, calls))
         # A key in one request's tool result also shows in the earlier call that asked for the tool.
         return [redact_deep(call) for call in calls] if self._sensitive and not verbatim else calls
@@ -157,32 +175,37 @@ class TrialMeter:
     def note_problem(self, message: str) -> None:
         self.problem = self.problem or redact(message)
 
-    def excuse(self, since: float) -> None:
-        """Take the time from `since` until now off the agent's clock, once however many calls waited through it."""
-        with self.lock:
-            now = time.monotonic()
-            self.excused_seconds += max(0.0, now - max(since, self._excused_until))
-            self._excused_until = now
+    def halt(self, stop: Stop) -> None:
+        """Stop the whole run, and make this trial an ERROR."""
+        self.limits.halt(stop)
+        self.note_problem((self.limits.stop or stop).message)
 
     def excuse_waiting(self) -> None:
         """Excuse the time that an SDK is spending on its own backoff, before it sends a failed request again."""
-        if not self.in_flight:
+        if not self._in_flight:
             now = time.monotonic()
-            for outage in list(self.outages.values()):
+            for outage in list(self.errors.outages.values()):
                 if now < outage.retry_by:
-                    self.excuse(outage.since)
+                    self.clock.excuse(outage.since)
+
+    def count_forked_calls(self, tally: mmap.mmap, views: Sequence[list[tuple["TrialMeter", str]]] = ()) -> None:
+        """`views` are the `meter()` blocks around the fork."""
+        self.forked_calls, self._forked_views = tally, views
+
+    def abort(self) -> None:
+        self.aborted = True
 
     def close(self) -> None:
         """Calls that are still open count as cut."""
         with self.lock:
-            for exchange in list(self.in_flight):
-                exchange.abandon()
+            for request in self.in_flight:
+                request.abandon()
             self._add_forked_calls()
             self.closed = True
             self._last_prompts.clear()
 
     def _as_sent(self, call: Call) -> Call:
-        if (sent := self._tampered.get(call.id)) is None:
+        if (sent := self._edited.get(call.id)) is None:
             return call
         return replace(
             call, system=sent.system, messages=sent.messages, offered_tools=sent.tools, settings=sent.settings
@@ -195,7 +218,7 @@ class TrialMeter:
                 turn=self.turn, status=None, complete=False, error="made in a forked process", started_at=time.time()
             )
             self.finished(self._tree.place(call, named=True))
-            for view in self.forked_views:
+            for view in self._forked_views:
                 view.append((self, call.id))
 
     def _redacted(self, call: Call) -> Call:

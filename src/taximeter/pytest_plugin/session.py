@@ -2,7 +2,6 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,18 +18,21 @@ from taximeter.pytest_plugin import flags
 from taximeter.pytest_plugin.refusals import Refusals, connection_of
 from taximeter.pytest_plugin.storing import SessionRun
 from taximeter.pytest_plugin.totals import SessionBill
-from taximeter.records import CaseResult, Complaint, Run, Sink, Trial
+from taximeter.records import CaseResult, Complaint, Run, Trial
 from taximeter.report.text import one_line
 from taximeter.report.verdicts import first_complaint
 from taximeter.run.asserting import require_pass
 from taximeter.run.evaluating import gate_for
-from taximeter.run.lifecycle import Harness
-from taximeter.run.options import Keywords, Options
+from taximeter.run.lifecycle import cassettes_of, open_run
+from taximeter.run.options import Keywords, Options, compiled
 from taximeter.run.plan import pricer_of
+from taximeter.run.rounds import run_cases
 from taximeter.targets.python import name_of
 
 
 class EvalSession:
+    """Runs each case of a pytest session as a run of its own, under the session's flags, budget and cassettes."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._flags = flags.given(config.option)
         for name in self._flags.keys() & {"record", "replay"}:
@@ -38,12 +40,13 @@ class EvalSession:
         store = self._flags.pop("store", "off")
         self.options = Options(**self._flags, store="off")
         gate_for([], self.options)  # refuses bad numbers before any test runs
+        compiled(self.options.replay_ignore)
         self.pricer = pricer_of([], self.options)
-        self.cassettes = Harness(self.options).cassettes
+        self.cassettes = cassettes_of(self.options)
         self.budget = _share_of(self.options, getattr(config, "workerinput", {}).get("workercount", 1))
         self.bill = SessionBill()
         self.suites_by_case: defaultdict[str, set[str]] = defaultdict(set)
-        self._stored = None if store == "off" else SessionRun(keep_text=store == "full")
+        self._stored = None if store == "off" else SessionRun(store)
         self._refusals = Refusals()
         self._whole = config.get_verbosity(config.VERBOSITY_ASSERTIONS) >= 2
         self.begin_test("")
@@ -71,22 +74,20 @@ class EvalSession:
         """`suite` has one case."""
         try:
             options = self._options_with(keywords, suite)
-            with Harness(options) as harness:
-                plan = harness.plan([suite])
+            with open_run("eval", options, limits=options.limits(budget=self.budget)) as opened:
+                plan = opened.plan([suite])
                 connection = connection_of(plan, options.model)
-                harness.limits.budget = self.budget or harness.limits.budget
-                harness.limits.stop = None if options.replay else self._refusals.stop_for(connection)
-
-                def keep(run: Run) -> None:
-                    self.bill.add(run.calls())
-                    if self._stored:
-                        self._stored.add(_as_shown(run, stored_as), plan.fingerprints[plan.cases[0].name])
-
-                run = await harness.run(plan, gate_for(plan.cases, options, partial=True), [_AtTheEnd(keep)])
+                if not options.replay and (stop := self._refusals.stop_for(connection)):
+                    opened.limits.halt(stop)
+                try:
+                    run = await run_cases(opened, plan, gate_for(plan.cases, options, partial=True))
+                finally:  # An interrupted case is paid for too.
+                    if opened.started:
+                        self._keep(_as_shown(opened.record, stored_as), plan.fingerprints[plan.cases[0].name])
         except UsageError as error:
             raise UsageError(flags.respelt(str(error))) from None
         if stop := self._refusals.learn(connection, run):
-            self._note(f"not tried again: {stop.message}")
+            self.bill.note(f"not tried again: {stop.message}")
         return run
 
     def conclude(self, run: Run) -> CaseResult:
@@ -100,7 +101,7 @@ class EvalSession:
 
     def finish(self) -> None:
         if self._stored and (run_id := self._stored.save()):
-            self._note(f"stored as a run: taximeter view {run_id}")
+            self.bill.note(f"stored as a run: taximeter view {run_id}")
 
     def _options_with(self, keywords: Keywords, suite: Suite) -> Options:
         """A test's own options win, except over the flags that keep a session from spending."""
@@ -113,19 +114,10 @@ class EvalSession:
         merged["replay_ignore"] = [*self.options.replay_ignore, *([own] if isinstance(own, str) else own)]
         return Options(**merged)
 
-    def _note(self, note: str) -> None:
-        if note not in self.bill.notes:
-            self.bill.notes.append(note)
-
-
-class _AtTheEnd(Sink):
-    """A sink also hears of a run that was interrupted."""
-
-    def __init__(self, action: Callable[[Run], None]) -> None:
-        self._action = action
-
-    def run_finished(self, run: Run) -> None:
-        self._action(run)
+    def _keep(self, run: Run, fingerprint: str) -> None:
+        self.bill.add(run.calls())
+        if self._stored:
+            self._stored.add(run, fingerprint)
 
 
 def _is_scripted(suite: Suite) -> bool:
@@ -149,4 +141,4 @@ def _as_shown(run: Run, name: str) -> Run:
 def _respelt(trial: Trial) -> tuple[Complaint, ...]:
     if trial.verdict != "error":
         return trial.complaints
-    return tuple(Complaint(flags.respelt(text), text.call_id, text.turn) for text in trial.complaints)
+    return tuple(text.reworded(flags.respelt(text)) for text in trial.complaints)

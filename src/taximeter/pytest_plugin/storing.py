@@ -5,15 +5,16 @@ from dataclasses import replace
 
 from taximeter.evals.gate.verdicts import run_verdict
 from taximeter.records import Call, CaseResult, Run, Trace
-from taximeter.run.options import warn
+from taximeter.run.lifecycle import OpenRun
+from taximeter.run.options import Options
 from taximeter.run.trace_overflow import TraceOverflow
-from taximeter.store.writer import StoreSink
 
 
 class SessionRun:
-    def __init__(self, *, keep_text: bool) -> None:
-        self._store = StoreSink(keep_text=keep_text, warn=warn)
-        self._run = Run(suite="pytest")
+    """Gathers the session's finished cases. It meters nothing itself, since each case was a run of its own."""
+
+    def __init__(self, store: str) -> None:
+        self._run = OpenRun("eval", Options(name="pytest", store=store))
         self._overflow = TraceOverflow()
         self._cases: dict[str, CaseResult] = {}
         self._fingerprints: dict[str, str] = {}
@@ -33,13 +34,12 @@ class SessionRun:
             return None
         verdict, notes = run_verdict(cases)
         run = replace(
-            self._run,
+            self._run.record,
             verdict=verdict,
             cases=cases,
             notes=tuple(notes),
             other_calls=Trace(self._other_calls),
-            seconds=time.time() - self._run.started_at,
+            seconds=time.time() - self._run.record.started_at,
         )
-        self._store.run_started(self._run, self._fingerprints)
-        self._store.run_finished(run)
-        return run.id
+        self._run.start(self._fingerprints)
+        return self._run.finish(run).id

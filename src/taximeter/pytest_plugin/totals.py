@@ -16,7 +16,7 @@ class SessionBill:
 
     def __init__(self) -> None:
         self.used = False
-        self.notes: list[str] = []
+        self._notes: dict[str, None] = {}
         self._cost = Cost()
         self._counted: set[str] = set()
         self._lock = threading.Lock()
@@ -28,10 +28,13 @@ class SessionBill:
             self._cost += Cost.of(new.values())
             self.used = True
 
+    def note(self, note: str) -> None:
+        self._notes[note] = None
+
     def statement(self) -> dict[str, Any]:
         """The bill so far, in the plain types that pytest-xdist can send."""
         cost = self._cost
-        return {"cost": [str(cost.dollars), str(cost.spent), cost.calls, cost.unknown], "notes": list(self.notes)}
+        return {"cost": [str(cost.dollars), str(cost.spent), cost.calls, cost.unknown], "notes": list(self._notes)}
 
 
 class Totals:

@@ -42,7 +42,7 @@ def traced(item: pytest.Item, evals: EvalSession) -> Iterator[Trace]:
     trial_id, ignore, cassettes = TrialId(item.nodeid, 1), compiled(evals.options.replay_ignore), evals.cassettes
     recording = cassettes.recording(trial_id, ignore) if cassettes else None
     limits = RunLimits(pricer=evals.pricer, budget=evals.budget)
-    # The sink makes a `meter()` block in a thread that lost its scope join this ledger.
+    # The sink makes a `meter()` block in a thread that lost its scope join this meter.
     trial_meter = TrialMeter(limits, Sink(), recording=recording, ignore=ignore)
     with entered(Scope(trial_meter)), meter() as trace:
         scope = current_scope.get()

@@ -3,7 +3,7 @@
 from taximeter.records.call import COMPACTOR, JUDGE, MAIN, USER, Call, CallRole
 from taximeter.records.cost import Cost, decimal_text, format_dollars
 from taximeter.records.messages import Attachment, Message, ToolCall, ToolSpec
-from taximeter.records.protocols import SavedResponse, Session, Sink, TrialId
+from taximeter.records.protocols import SavedResponse, Sink, TrialId
 from taximeter.records.run import AuditFinding, Before, CaseResult, Run, RunKind, RunSummary, Stop
 from taximeter.records.trace import DeferredTrace, Trace, json_default
 from taximeter.records.trial import CheckResult, Complaint, Trial, TurnLog, Verdict
@@ -28,7 +28,6 @@ __all__ = [
     "RunKind",
     "RunSummary",
     "SavedResponse",
-    "Session",
     "Sink",
     "Stop",
     "ToolCall",

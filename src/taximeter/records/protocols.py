@@ -2,19 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 from taximeter.records.call import Call
 from taximeter.records.run import CaseResult, Run
 from taximeter.records.trial import Trial
-
-
-class Session(Protocol):
-    """One conversation with an agent."""
-
-    async def send(self, prompt: str) -> str: ...
-
-    async def close(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)

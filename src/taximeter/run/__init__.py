@@ -1,1 +1,1 @@
-"""Wires the runner, the store and the reports together."""
+"""A run from start to finish: its options, its plan, its trials and its outputs."""

@@ -12,8 +12,9 @@ from taximeter.evals.suite import Suite
 from taximeter.evals.suites.validate import as_cases
 from taximeter.records import Run
 from taximeter.report.terminal import TerminalSink
-from taximeter.run.lifecycle import Harness
+from taximeter.run.lifecycle import open_run
 from taximeter.run.options import Keywords, Options
+from taximeter.run.rounds import run_cases
 from taximeter.targets.python import name_of
 
 Cases = Iterable[Case | Mapping[str, Any]]
@@ -44,9 +45,9 @@ async def _evaluate(agent: object, cases: Cases, keywords: Keywords, *, printed:
     options = Options.of(keywords)
     sinks = [TerminalSink(stored=options.keeps_text)] if printed else []
     suite = Suite(name=options.name, folder=Path.cwd(), cases=as_cases(cases), load_agent=lambda: agent)
-    with Harness(options) as harness:
-        plan = harness.plan([suite])
-        return await harness.run(plan, gate_for(plan.cases, options), sinks)
+    with open_run("eval", options, sinks) as run:
+        plan = run.plan([suite])
+        return await run_cases(run, plan, gate_for(plan.cases, options))
 
 
 def gate_for(cases: Sequence[Case], options: Options, *, partial: bool = False) -> Gate:

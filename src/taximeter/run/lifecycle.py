@@ -1,146 +1,230 @@
-"""Sets the meter up around a run, from before its agent is imported until its last call is counted."""
+"""The life of a run: one place announces it, makes its trials' meters and has the last word on its verdict."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
-from taximeter.evals.gate.protocol import Gate
+from taximeter.evals.cases import Case, all_checks
+from taximeter.evals.checks.limits import MaxCalls, MaxCost, MaxTokens
+from taximeter.evals.checks.logic import leaves
 from taximeter.evals.suite import Suite
 from taximeter.metering import tap
-from taximeter.metering.backoff import Backoff
+from taximeter.metering.budget import Budget
 from taximeter.metering.cassettes import Cassettes
 from taximeter.metering.limits import RunLimits
+from taximeter.metering.recording import TrialRecording
 from taximeter.metering.scope import catching_unowned, entered, scope_for
 from taximeter.metering.trial_meter import TrialMeter
-from taximeter.models.clients import clients_for_volume
-from taximeter.records import Run, RunKind, Sink, TrialId, format_dollars
-from taximeter.run.executor import LocalExecutor, TrialExecutor
+from taximeter.records import CaseResult, Run, RunKind, Sink, Trace, Trial, TrialId, TurnLog, Verdict, format_dollars
+from taximeter.redaction import redact
 from taximeter.run.keys import stand_in_keys
 from taximeter.run.options import Options, compiled
-from taximeter.run.plan import Plan
+from taximeter.run.plan import Plan, pricer_of
 from taximeter.run.resuming import resume
-from taximeter.run.scheduler import Scheduler
-from taximeter.run.strays import with_unowned_notes
+from taximeter.run.trace_overflow import TraceOverflow
 from taximeter.run.unclaimed_calls import UnclaimedCalls
+from taximeter.wording import counted
 
-_LARGE_RUN_TRIALS = 64
-_STRAYS = TrialId("(calls with no owner)", 1)
+_UNOWNED = TrialId("(calls with no owner)", 1)
 
 
-class Harness:
-    """Load suites and `plan` inside the `with` block, then `run` once."""
+@contextmanager
+def open_run(
+    kind: RunKind, options: Options, sinks: Sequence[Sink] = (), limits: RunLimits | None = None
+) -> Iterator["OpenRun"]:
+    """Meter every model call made inside the block, so load suites and import agents there too.
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.limits = RunLimits(stream_usage=options.stream_usage, budget=options.cap(), backoff=Backoff())
-        self.unclaimed = UnclaimedCalls()
-        self.cassettes = _cassettes(options)
-        self._ignore = compiled(options.replay_ignore)
-        recording = self.cassettes.recording(_STRAYS, self._ignore) if self.cassettes else None
-        self._unowned = TrialMeter(
-            self.limits, self.unclaimed, recording=recording, ignore=self._ignore, outages=self.limits.unowned_outages
-        )
-        self._cleanup = ExitStack()
-
-    def __enter__(self) -> Self:
-        if self.options.replay:
-            self._cleanup.enter_context(stand_in_keys())
+    Runs that share `limits` share a budget, and stop together.
+    """
+    run = OpenRun(kind, options, sinks, limits)
+    with stand_in_keys() if options.replay else nullcontext():
         tap.install()
-        self._cleanup.enter_context(catching_unowned(scope_for(self._unowned)))
-        return self
+        with catching_unowned(scope_for(run.unowned)):
+            yield run
 
-    def __exit__(self, *exception: object) -> None:
-        self._cleanup.close()
 
-    @property
-    def unowned(self) -> TrialMeter:
-        """Where the calls with no owner go."""
-        return self._unowned
+class OpenRun:
+    """A run under way. Call `plan` and `start`, then `trial_meter` and `trial_finished` for each trial, then `finish`.
+
+    It alone tells the sinks, the store among them, what happens. Nothing is stored or shown before `start`.
+    """
+
+    def __init__(
+        self, kind: RunKind, options: Options, sinks: Sequence[Sink] = (), limits: RunLimits | None = None
+    ) -> None:
+        self.options = options
+        self.limits = limits or options.limits(handles_errors=kind not in ("chat", "trace"))
+        self.record = Run(kind=kind, suite=redact(options.name), variant=options.variant, group=options.group)
+        """Only its identity at first, and whole after `finish`."""
+        self.started = False
+        self.cassettes = cassettes_of(options)
+        self.ignore = compiled(options.replay_ignore)
+        self.unclaimed = UnclaimedCalls()
+        recording = self.recording(_UNOWNED)
+        self.unowned = TrialMeter(self.limits, self.unclaimed, recording=recording, ignore=self.ignore)
+        """The meter of calls that belong to no trial, such as those made while the agent is imported."""
+        self._sinks = [*options.store_sinks(), *sinks]
+        self._overflow = TraceOverflow()
+        self._cases: Sequence[Case] = ()
+        self._began, self._unowned_at_start = time.monotonic(), 0
+
+    def use_settings(self, suites: Sequence[Suite]) -> None:
+        """Take the suites' prices and `replay_ignore` on top of the options'."""
+        self.limits.use_prices(pricer_of(suites, self.options))
+        self.ignore = [*self.ignore, *(pattern for suite in suites for pattern in compiled(suite.replay_ignore))]
 
     def plan(self, suites: Sequence[Suite]) -> Plan:
-        plan = Plan.of(suites, self.options)
-        self.limits.pricer = plan.pricer
-        self._ignore = [*self._ignore, *(pattern for suite in suites for pattern in compiled(suite.replay_ignore))]
-        if self.cassettes:
-            for case in plan.cases:
+        """Import the agents, and refuse whatever can be seen to be wrong before anything is spent."""
+        self.use_settings(suites)
+        return self.adopt(Plan.of(suites, self.options))
+
+    def adopt(self, plan: Plan) -> Plan:
+        self._cases = plan.cases
+        for case in plan.cases:
+            if self.cassettes:
                 self.cassettes.check(case.name)
-        if not self.options.replay:
-            for model in plan.models:
-                model.check()
+        for model in () if self.options.replay else plan.models:
+            model.check()
         return plan
 
-    def local_executor(self, plan: Plan) -> LocalExecutor:
-        return LocalExecutor(plan.targets, self.limits, self.cassettes, self._ignore)
-
-    async def run(
-        self,
-        plan: Plan,
-        gate: Gate,
-        sinks: Sequence[Sink],
-        *,
-        kind: RunKind = "eval",
-        executor: TrialExecutor | None = None,
-    ) -> Run:
-        """On an interrupt the sinks still get the run as far as it came, and the cancellation goes on."""
-        is_large = len(plan.cases) * (self.options.trials or 1) > _LARGE_RUN_TRIALS and not self.options.replay
-        async with clients_for_volume() if is_large else nullcontext():
-            return await self._run(plan, gate, sinks, kind, executor or self.local_executor(plan))
-
-    async def _run(self, plan: Plan, gate: Gate, sinks: Sequence[Sink], kind: RunKind, executor: TrialExecutor) -> Run:
-        run = Run(kind=kind, suite=self.options.name)
-        resumed = resume(run, plan, self.options.store_folder) if self.options.resume else None
-        if resumed:
-            run, self.limits.budget = resumed.run, self.options.cap(resumed.spent)
-        sinks = [*self.options.store_sinks(), *sinks]
-        runner = Scheduler(
-            plan.cases,
-            gate,
-            executor,
-            limits=self.limits,
-            unclaimed=self.unclaimed,
-            sinks=sinks,
-            concurrency=plan.concurrency,
-            finished=resumed.trials if resumed else (),
-        )
-        with entered(scope_for(self._unowned)):
+    async def prepare(self, plan: Plan) -> None:
+        """Load the plan's models, so that no trial's clock runs during a download."""
+        with entered(scope_for(self.unowned)):
             for model in plan.models:
                 await model.prepare()
-        for sink in sinks:
-            sink.run_started(run, plan.fingerprints)
-        self.unclaimed.connect(sinks)
+
+    def start(self, fingerprints: Mapping[str, str]) -> list[Trial]:
+        """Announce the run with its cases' fingerprints. Under `--resume`, returns the trials that are already done."""
+        resumed = resume(self.record, fingerprints, self.options.store_folder) if self.options.resume else None
         if resumed:
-            self.unclaimed.inherit(resumed.other_calls, dict(resumed.stored.saved_responses))
-        on_import = len(self._unowned.calls())
+            self.record = resumed.run
+        self.started, self._began, self._unowned_at_start = True, time.monotonic(), len(self.unowned.calls())
+        for sink in self._sinks:
+            sink.run_started(self.record, fingerprints)
+        self.unclaimed.connect(self._sinks)
+        if not resumed:
+            return []
+        self.unclaimed.inherit(resumed.other_calls, resumed.stored.saved_responses)
+        if isinstance(self.limits.budget, Budget):
+            self.limits.budget.carry_over(resumed.spent)
+        return resumed.trials
+
+    def trials_planned(self, count: int) -> None:
+        for sink in self._sinks:
+            sink.trials_planned(count)
+
+    def trial_meter(self, trial_id: TrialId) -> TrialMeter:
+        """A new meter for an attempt at this trial, which reuses what earlier attempts paid for."""
+        recording, reusable = self.recording(trial_id), self.unclaimed.reusable(trial_id)
+        return TrialMeter(
+            self.limits, self.unclaimed, trial_id, recording=recording, reusable=reusable, ignore=self.ignore
+        )
+
+    def recording(self, trial_id: TrialId) -> TrialRecording | None:
+        return self.cassettes.recording(trial_id, self.ignore) if self.cassettes else None
+
+    def save_recording(self, trial_id: TrialId, recording: TrialRecording | None, trial: Trial | None) -> None:
+        """Also for an attempt that was interrupted, and so has no `trial`: its calls are paid for."""
+        if self.cassettes and recording:
+            self.cassettes.save(trial_id, recording, whole=trial is not None and trial.verdict != "error")
+
+    def trial_finished(self, trial: Trial) -> Trial:
+        """Announce the trial. Keep the copy that is returned, whose trace may have moved out of memory."""
+        for sink in (self.unclaimed, *self._sinks):
+            sink.trial_finished(trial)
+        return self._overflow.keep(trial)
+
+    def case_finished(self, case: CaseResult) -> None:
+        for sink in self._sinks:
+            sink.case_finished(case)
+
+    def finish(self, run: Run) -> Run:
+        """Announce the end. `run` is `record` with its cases and the gate's verdict, which may yet be downgraded."""
+        self.unowned.close()
+        self.save_recording(_UNOWNED, self.unowned.recording, None)
+        stop = self.limits.stop
+        if stop and stop.cause == "budget" and run.verdict == "pass":
+            stop = None  # It ran out just as the last trial ended.
+        run = replace(run, other_calls=Trace([*run.other_calls, *self.unclaimed.unclaimed()]), stop=stop)
+        doubts, remarks = self._doubts(run), self._remarks(run)
+        self.record = replace(
+            run,
+            verdict="error" if run.verdict == "pass" and (stop or doubts) else run.verdict,
+            notes=(*run.notes, *doubts, *remarks),
+            seconds=run.seconds + time.monotonic() - self._began,
+        )
+        for sink in self._sinks if self.started else ():
+            sink.run_finished(self.record)
+        return self.record
+
+    def skip_seconds(self, seconds: float) -> None:
+        """Take time off the run's clock, as when it waited for the user."""
+        self._began += seconds
+
+    @contextmanager
+    def only_trial(self) -> Iterator[tuple[TrialMeter, list[TurnLog]]]:
+        """Start and finish a chat or a traced program: a run of one trial, whose turns the caller lists."""
+        name = self.record.kind
+        self.start({name: ""})
+        meter, turns = self.trial_meter(TrialId(name, 1)), list[TurnLog]()
         try:
-            await runner.run_trials()
+            with catching_unowned(scope := scope_for(meter)), entered(scope):
+                yield meter, turns
         finally:
-            self._unowned.close()
-            run = self._with_cassette_notes(runner.conclude(run))
-            run = with_unowned_notes(run, plan.cases, self._unowned.calls()[on_import:])
-            for sink in sinks:
-                sink.run_finished(run)
-            await executor.close()
-        return run
-
-    def _with_cassette_notes(self, run: Run) -> Run:
-        cassettes, cost, problems = self.cassettes, run.cost, []
-        if cassettes and self._unowned.recording:
-            cassettes.save(_STRAYS, self._unowned.recording, whole=False)
-        if self._unowned.problem and not run.stop:
-            problems.append(f"in a call with no owner, {self._unowned.problem}")
-        if cassettes and cassettes.problem:
-            problems.append(cassettes.problem)
-        notes = [*run.notes, *problems]
-        if cassettes and cassettes.mode == "record" and cost.spent != cost.dollars:
-            notes.append(
-                f"reusing the cassettes in {self.options.record} saved {format_dollars(cost.dollars - cost.spent)}"
+            meter.close()
+            verdict: Verdict = "error" if self.limits.stop else "pass"
+            trial = Trial(
+                case=name,
+                verdict=verdict,
+                turns=tuple(turns),
+                trace=Trace(meter.calls()),
+                started_at=self.record.started_at,
+                seconds=time.monotonic() - self._began,
             )
-        return replace(run, notes=tuple(notes), verdict="error" if problems and run.verdict == "pass" else run.verdict)
+            case = CaseResult(name=name, verdict=verdict, trials=(self.trial_finished(trial),))
+            self.case_finished(case)
+            self.finish(replace(self.record, verdict=verdict, cases=(case,)))
+
+    def _doubts(self, run: Run) -> list[str]:
+        """Why the run cannot be green, whatever its cases did."""
+        doubts = []
+        if self.unowned.problem and not run.stop:
+            doubts.append(f"in a call with no owner, {self.unowned.problem}")
+        if self.cassettes and self.cassettes.problem:
+            doubts.append(self.cassettes.problem)
+        if self._unchecked_calls_matter(run):
+            doubts.append(self._unchecked_note(", so there is no verdict"))
+        return doubts
+
+    def _remarks(self, run: Run) -> list[str]:
+        remarks = []
+        if self.cassettes and self.cassettes.mode == "record" and (cost := run.cost).spent != cost.dollars:
+            saved = format_dollars(cost.dollars - cost.spent)
+            remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
+        if self._unchecked_calls() and not self._unchecked_calls_matter(run):
+            remarks.append(self._unchecked_note(""))
+        return remarks
+
+    def _unchecked_calls(self) -> Trace:
+        return Trace(call for call in self.unowned.calls()[self._unowned_at_start :] if not call.rejected)
+
+    def _unchecked_calls_matter(self, run: Run) -> bool:
+        """They used tools, or a limit might have been passed with them counted in."""
+        if run.verdict != "pass" or not (calls := self._unchecked_calls()):
+            return False
+        checks = leaves(all_checks(self._cases))
+        return bool(calls.tool_calls) or any(isinstance(check, MaxCalls | MaxCost | MaxTokens) for check in checks)
+
+    def _unchecked_note(self, outcome: str) -> str:
+        return (
+            f"no check saw {counted(len(self._unchecked_calls()), 'call')} made in a thread that belongs to no trial"
+            f"{outcome}; start that thread in the agent, or use a ThreadPoolExecutor"
+        )
 
 
-def _cassettes(options: Options) -> Cassettes | None:
+def cassettes_of(options: Options) -> Cassettes | None:
     if options.replay:
         return Cassettes(Path(options.replay), "replay")
     return Cassettes(Path(options.record), "afresh" if options.rerecord else "record") if options.record else None

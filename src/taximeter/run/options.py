@@ -12,11 +12,13 @@ from typing import Literal, TypedDict
 
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.metering.budget import Budget
+from taximeter.metering.limits import RunLimits
 from taximeter.models.protocol import Model
 from taximeter.records import Sink
 from taximeter.records.cost import parse_dollars
 from taximeter.store.database import store_directory
 from taximeter.store.writer import StoreSink
+from taximeter.wire.prices import Pricer
 
 StoreMode = Literal["full", "no-text", "off"]
 
@@ -45,6 +47,8 @@ class Keywords(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The settings of one run, checked against each other. They do not change while it runs."""
+
     name: str = ""
     """What the run is stored under, and found by when it is resumed."""
     model: str | Model | None = None
@@ -65,6 +69,9 @@ class Options:
     stream_usage: bool = True
     store: str | None = None
     """A `StoreMode`. By default TAXIMETER_STORE, or `full`."""
+    variant: str | None = None
+    group: str | None = None
+    """`compare` gives each of its runs a variant's name, and all of them one group."""
     home: Path = field(default_factory=Path.cwd)
     """Where the run was started, since importing an agent may change the working folder."""
 
@@ -119,8 +126,13 @@ class Options:
             raise UsageError(f"--budget must be a number of dollars, such as 0.50, not {self.budget!r}")
         return parse_dollars(self.budget)
 
-    def cap(self, spent: Decimal = Decimal(0)) -> Budget | None:
-        return None if (dollars := self.budget_dollars) is None else Budget(dollars, spent)
+    def limits(self, *, handles_errors: bool = True, budget: Budget | None = None) -> RunLimits:
+        """New limits for a run with these options. A `budget` that is given takes the place of the options' own."""
+        if budget is None and (dollars := self.budget_dollars) is not None:
+            budget = Budget(dollars)
+        # A `price_as` may name rates that only a suite gives, so it waits for the suites.
+        pricer = Pricer(self.prices)
+        return RunLimits(pricer=pricer, budget=budget, stream_usage=self.stream_usage, handles_errors=handles_errors)
 
 
 def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:

@@ -16,8 +16,9 @@ from taximeter.evals.suites.validate import load_hooks
 from taximeter.models.local import LocalModel
 from taximeter.models.protocol import Model
 from taximeter.run.options import Options
+from taximeter.targets.base import Target
 from taximeter.targets.command import CommandTarget
-from taximeter.targets.python import PythonTarget, Target, name_of
+from taximeter.targets.python import PythonTarget, name_of
 from taximeter.wire.prices import Pricer
 
 DEFAULT_CONCURRENCY = 8
@@ -25,13 +26,14 @@ DEFAULT_CONCURRENCY = 8
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """What a run will do: its cases, the target that each one talks to, and the models that will be called."""
+
     suites: Sequence[Suite]
     cases: Sequence[Case]
     targets: Mapping[str, Target]
     fingerprints: Mapping[str, str]
-    """The case's own, a dot, and its agent's: a trial of an earlier leg counts only while both are unchanged."""
+    """The case's own, a dot, and its agent's: a resumed run keeps a trial only while both are unchanged."""
     models: Sequence[Model]
-    pricer: Pricer
     concurrency: int
 
     @classmethod
@@ -61,11 +63,15 @@ class Plan:
         # The embedded model answers one call at a time, and a wait in its queue would count against the timeout.
         queued = not options.replay and any(isinstance(model, LocalModel) for model in models)
         concurrency = options.concurrency or (1 if stateful or queued else DEFAULT_CONCURRENCY)
-        return cls(suites, cases, targets, fingerprints, models, pricer_of(suites, options), concurrency)
+        return cls(suites, cases, targets, fingerprints, models, concurrency)
+
+    async def close_targets(self) -> None:
+        for target in dict.fromkeys(self.targets.values()):
+            await target.close()
 
 
 def target_of(suite: Suite, options: Options) -> tuple[Target, object]:
-    """The subject, and the agent or command behind it."""
+    """The target, and the agent or command behind it."""
     if suite.command is not None:
         if not isinstance(options.model, str | None):
             raise UsageError("a command's model must be a name")

@@ -1,12 +1,12 @@
 """Picks a stored run up where it stopped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
 from taximeter.errors import UsageError
 from taximeter.records import Call, Cost, Run, Trial
-from taximeter.run.plan import Plan
 from taximeter.store.resuming import Unfinished, find_resumable
 from taximeter.wording import counted
 
@@ -21,13 +21,13 @@ class Resumed:
     stored: Unfinished
 
 
-def resume(run: Run, plan: Plan, store: Path) -> Resumed:
+def resume(run: Run, fingerprints: Mapping[str, str], store: Path) -> Resumed:
     stored = find_resumable(store, run.suite, run.kind)
     if stored is None:
         raise UsageError(f"there is no stored run of {run.suite} to resume; run it without --resume")
-    changed = [name for name, old in stored.fingerprints.items() if plan.fingerprints.get(name, old) != old]
-    removed = [name for name in stored.fingerprints if name not in plan.fingerprints]
-    added = [name for name in plan.fingerprints if name not in stored.fingerprints]
+    changed = [name for name, old in stored.fingerprints.items() if fingerprints.get(name, old) != old]
+    removed = [name for name in stored.fingerprints if name not in fingerprints]
+    added = [name for name in fingerprints if name not in stored.fingerprints]
     stale = {*changed, *removed}
     kept = [trial for trial in stored.trials if trial.case not in stale]
     other_calls = [*stored.other_calls, *(c for trial in stored.trials if trial.case in stale for c in trial.trace)]

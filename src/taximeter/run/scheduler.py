@@ -1,134 +1,74 @@
-"""Runs the trials that a gate asks for, several at once, and tells the sinks."""
+"""Runs trials a few at a time, and tries again those that the provider's trouble kept from a verdict."""
 
 import asyncio
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
 
-from taximeter.batching import batched
-from taximeter.evals.cases import Case
-from taximeter.evals.gate.protocol import Gate
 from taximeter.metering.limits import RunLimits
-from taximeter.records import CaseResult, Run, Sink, Stop, Trace, Trial, TrialId
-from taximeter.run.executor import TrialExecutor
-from taximeter.run.retries import Retries
-from taximeter.run.trace_overflow import TraceOverflow
-from taximeter.run.unclaimed_calls import UnclaimedCalls
+from taximeter.records import Stop, Trial
+from taximeter.run.trial import Attempt
+
+T = TypeVar("T")
 
 # Trials that start together get their answers together, and then queue for the CPU at every call.
 _START_AT_ONCE = 16
 _START_GAP_SECONDS = 0.006
+_MOST_ATTEMPTS = 12
+# Three attempts with the SDKs' default of two retries each, or eight with none.
+_MOST_FAILURES_IN_A_ROW = 8
+# One trial's request may be the only one that the provider chokes on.
+_TRIALS_THAT_PROVE_AN_OUTAGE = 2
 
 
 class Scheduler:
-    def __init__(
-        self,
-        cases: Sequence[Case],
-        gate: Gate,
-        executor: TrialExecutor,
-        *,
-        limits: RunLimits,
-        unclaimed: UnclaimedCalls,
-        sinks: Sequence[Sink],
-        concurrency: int,
-        finished: Iterable[Trial] = (),
-    ) -> None:
-        """`finished` are the trials that an earlier leg of the run has done."""
-        self._cases, self._gate, self._executor = cases, gate, executor
-        self._limits, self._unclaimed, self._sinks, self._concurrency = limits, unclaimed, sinks, concurrency
-        self._retries, self._overflow = Retries(limits), TraceOverflow()
-        self._trials: dict[str, list[Trial]] = {case.name: [] for case in cases}
-        self._wanted: Mapping[str, int] = {}
-        self._results: list[CaseResult] = []
-        self._began = time.monotonic()
-        for trial in finished:
-            self._keep(trial)
+    """Decides when a trial runs. One serves a whole run, or several runs whose trials then take turns."""
 
-    async def run_trials(self) -> None:
+    def __init__(self, limits: RunLimits, concurrency: int) -> None:
+        self._limits, self._concurrency = limits, concurrency
+        self._slots = asyncio.Semaphore(concurrency)
+        self._answered = self._given_up = 0
+
+    async def each(self, jobs: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+        """Do the jobs in order, until they are done or the run stops."""
+
+        async def work_in_slot(job: T) -> None:
+            try:
+                await work(job)
+            finally:
+                self._slots.release()
+
         try:
-            # A resumed run may have gaps where trials errored, and a gate must not see those.
-            self._wanted = {name: trials[-1].number for name, trials in self._trials.items() if trials}
-            await self._run_round(report=False)
-            while not self._limits.stop:
-                self._wanted = self._gate.wanted(self._trials)
-                if not await self._run_round(report=not self._gate.adaptive):
-                    break
+            async with asyncio.TaskGroup() as tasks:
+                for started, job in enumerate(jobs, 1):
+                    await self._slots.acquire()
+                    if self._limits.stop:
+                        self._slots.release()
+                        break
+                    tasks.create_task(work_in_slot(job))
+                    if _START_AT_ONCE < started < self._concurrency:
+                        await asyncio.sleep(_START_GAP_SECONDS)
         except asyncio.CancelledError:
-            self._limits.stop = Stop("interrupted", "interrupted")
+            self._limits.halt(Stop("interrupted", "interrupted"))
             raise
 
-    def conclude(self, run: Run) -> Run:
-        """`run` with its cases and its verdict, however far the trials got."""
-        self._wanted = {}
-        self._report_finished_cases()
-        verdict, notes = self._gate.conclude(self._results)
-        stop = self._limits.stop
-        if stop and stop.cause == "budget" and verdict == "pass":
-            stop = None  # it ran out just as the last trial ended
-        return replace(
-            run,
-            verdict="error" if stop and verdict == "pass" else verdict,
-            cases=tuple(self._results),
-            other_calls=Trace(self._unclaimed.unclaimed()),
-            notes=(*run.notes, *notes),
-            stop=stop,
-            seconds=run.seconds + time.monotonic() - self._began,
-        )
-
-    async def _run_round(self, *, report: bool) -> int:
-        count = sum(1 for _ in self._missing())
-        if count:
-            for sink in self._sinks:
-                sink.trials_planned(count)
-            queue = self._missing()
-            async with asyncio.TaskGroup() as workers:
-                for started in range(1, min(count, self._concurrency) + 1):
-                    worker = workers.create_task(self._work(queue, report=report))
-                    if started > _START_AT_ONCE:
-                        await asyncio.sleep(_START_GAP_SECONDS)
-                        if worker.done():
-                            break
-        return count
-
-    def _missing(self) -> Iterator[tuple[Case, int]]:
-        for case in self._cases:
-            done = {trial.number for trial in self._trials[case.name]}
-            yield from ((case, n) for n in range(1, self._wanted.get(case.name, 0) + 1) if n not in done)
-
-    async def _work(self, queue: Iterator[tuple[Case, int]], *, report: bool) -> None:
-        while not self._limits.stop and (job := next(queue, None)):
-            trial = await self._run_trial(*job)
-            try:
-                await batched(partial(self._announce, trial))
-            finally:
-                self._keep(self._overflow.keep(trial))
-            if report:
-                await batched(self._report_finished_cases)
-
-    def _announce(self, trial: Trial) -> None:
-        for sink in (self._unclaimed, *self._sinks):
-            sink.trial_finished(trial)
-
-    async def _run_trial(self, case: Case, number: int) -> Trial:
-        unclaimed, trial_id = self._unclaimed, TrialId(case.name, number)
-        return await self._retries.persist(
-            lambda: self._executor.play(case, number, unclaimed, unclaimed.reusable(trial_id))
-        )
-
-    def _keep(self, trial: Trial) -> None:
-        trials = self._trials[trial.case]
-        position = len(trials)
-        while position and trials[position - 1].number > trial.number:
-            position -= 1
-        trials.insert(position, trial)
-
-    def _report_finished_cases(self) -> None:
-        """In the suite's order, so that two runs' outputs can be compared."""
-        while len(self._results) < len(self._cases):
-            case = self._cases[len(self._results)]
-            if len(self._trials[case.name]) < self._wanted.get(case.name, 0):
-                return
-            self._results.append(self._gate.judge(case, self._trials))
-            for sink in self._sinks:
-                sink.case_finished(self._results[-1])
+    async def with_retries(self, try_once: Callable[[], Awaitable[Attempt]]) -> Trial:
+        """The trial of the last attempt. When several trials get no answer at all, the run stops."""
+        failures, furthest, answered_before = 0, 0, self._answered
+        for _ in range(_MOST_ATTEMPTS):
+            attempt = await try_once()
+            if attempt.answered:
+                self._answered += 1
+                self._given_up, answered_before = 0, self._answered
+            reached = sum(call.error is None for call in attempt.trial.trace) if attempt.lost else 0
+            if reached > furthest:
+                furthest, failures = reached, 0
+            else:
+                # Paying again to get no further, as an agent with a fallback model does, is worth little patience.
+                failures += _MOST_FAILURES_IN_A_ROW // 2 if attempt.answered else max(1, attempt.failed_requests)
+            if not attempt.lost or failures >= _MOST_FAILURES_IN_A_ROW:
+                break
+        if attempt.lost and answered_before == self._answered and not attempt.answered:
+            self._given_up += 1
+            if self._given_up >= _TRIALS_THAT_PROVE_AN_OUTAGE:
+                self._limits.halt(Stop("provider", f"the provider is not answering: {attempt.trial.complaints[0]}"))
+        return attempt.trial

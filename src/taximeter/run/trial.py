@@ -1,133 +1,260 @@
-"""Plays one case against one session: setup, each turn and its checks, the checks on the whole, teardown."""
+"""One attempt at one trial: set up, take each turn and check it, check the whole, tear down, and give a verdict."""
 
 import asyncio
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from taximeter.concurrency import call_either
 from taximeter.errors import AgentError, UsageError
 from taximeter.evals.cases import Case, Check
 from taximeter.evals.checks.base import visible_calls
-from taximeter.evals.checks.limits import TimedTrace
-from taximeter.evals.checks.running import run_checks, users_traceback
-from taximeter.metering.provider_errors import halt, note_outcome
+from taximeter.evals.checks.running import TimedTrace, run_checks, users_traceback
+from taximeter.metering.scope import entered, scope_for
 from taximeter.metering.trial_meter import TrialMeter
-from taximeter.records import Call, Complaint, Session, Stop, TurnLog
-from taximeter.redaction import redact
-from taximeter.targets.command import CommandError
-from taximeter.targets.python import Target
+from taximeter.records import Call, CheckResult, Complaint, Stop, Trace, Trial, TurnLog, Verdict
+from taximeter.records.call import is_unread
+from taximeter.redaction import redact, redact_deep
+from taximeter.run.timeouts import within_time
+from taximeter.targets.base import Session, Target, TargetError
 
-Phase = Literal["setup", "agent", "checks", "teardown"]
-
-_READ_APIS = ("messages", "chat", "responses", "manual")
+DEFAULT_TIMEOUT = 600.0
+_TEARDOWN_SECONDS = 60.0
 # The SDKs raise these before any request when they have no key.
 _NO_KEY = re.compile(
     r"Could not resolve authentication method|Missing credentials\. Please pass|api_key client option must be set"
 )
 
+Phase = Literal["setup", "agent", "checks", "teardown"]
 
-class Conversation:
-    """Gathers what happened as it goes, so that it can be read after a timeout too."""
 
-    def __init__(self, case: Case, target: Target, meter: TrialMeter) -> None:
-        self.turns: list[TurnLog] = []
-        self.complaints: list[Complaint] = []
-        self.errors: list[Complaint] = []
-        self.traceback: str | None = None
-        self.phase: Phase = "setup"
-        self._case, self._target, self._meter = case, target, meter
-        self._session: Session | None = None
-        self._set_up = False
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A trial as one attempt left it, with what the scheduler needs to decide on another."""
 
-    async def play(self) -> None:
+    trial: Trial
+    lost: bool = False
+    """The provider's trouble kept it from a verdict, so it is worth another attempt."""
+    failed_requests: int = 0
+    answered: int = 0
+    """How many requests the provider did answer."""
+
+
+class TrialInProgress(ABC):
+    """Checks a conversation turn by turn, for the length of one attempt. A subclass says where the turns come from.
+
+    It gathers what happens as it goes, so that there is a trial to report after a timeout too.
+    """
+
+    def __init__(self, case: Case, meter: TrialMeter) -> None:
+        self._case, self._meter = case, meter
+        self._phase: Phase = "setup"
+        self._late_phase: Phase | None = None
+        """The phase in which the time ran out, if it blocked the loop and so could not be stopped."""
+        self._turns: list[TurnLog] = []
+        self._results: list[CheckResult] = []
+        self._failures: list[Complaint] = []
+        self._errors: list[Complaint] = []
+        self._traceback: str | None = None
+
+    async def attempt(self, unowned: TrialMeter) -> Attempt:
+        """`unowned` has the run's calls with no owner, whose outages may be what this trial fails on."""
+        meter, started_at, began = self._meter, time.time(), time.monotonic()
+        with entered(scope_for(meter)):
+            try:
+                self._deadline = meter.clock.now() + self._timeout
+                if overrun := await within_time(self._converse(), meter, self._timeout, self._failures):
+                    self._phase = self._late_phase or self._phase
+                    self._blame(overrun)
+            finally:
+                try:
+                    async with asyncio.timeout(_TEARDOWN_SECONDS):
+                        await self._tear_down()
+                except TimeoutError:
+                    self._blame(f"timed out after {_TEARDOWN_SECONDS:g} s")
+                finally:
+                    meter.close()
+        if self._failures:
+            meter.errors.adopt(unowned.errors, began)
+        return self._conclude(started_at, time.monotonic() - began)
+
+    async def _converse(self) -> None:
+        case = self._case
         try:
-            if self._case.setup:
-                await call_either(self._case.setup)
-            self._set_up, self.phase = True, "agent"
-            self._session = await self._target.open()
-            await self._talk(self._session)
+            await self._set_up()
+            while await self._take_turn():
+                if (number := len(self._turns)) <= len(case.turns):
+                    await self._check(case.turns[number - 1].checks, number)
+            if self._is_whole():
+                await self._check(case.checks, None)
         except (asyncio.CancelledError, KeyboardInterrupt):
             raise
-        except BaseException as error:  # sys.exit() in an agent must not end the run
+        except BaseException as error:  # sys.exit() in an agent must not end the run.
             self._crashed(error)
 
-    async def clean_up(self) -> None:
-        self.phase = "teardown"
-        steps = [self._session.close if self._session else None, self._case.teardown if self._set_up else None]
+    @property
+    def _timeout(self) -> float:
+        return DEFAULT_TIMEOUT
+
+    @abstractmethod
+    async def _set_up(self) -> None: ...
+
+    @abstractmethod
+    async def _take_turn(self) -> bool:
+        """Add a turn to `_turns`. False when there is none to check."""
+
+    @abstractmethod
+    def _is_whole(self) -> bool:
+        """Whether the conversation can be checked as a whole. If it cannot, the trial must already say why."""
+
+    @abstractmethod
+    def _evidence(self, turn: int | None) -> tuple[Trace, str]:
+        """The trace and the reply of one turn, or of the whole conversation."""
+
+    @abstractmethod
+    async def _tear_down(self) -> None: ...
+
+    def _enter(self, phase: Phase) -> None:
+        if self._late_phase is None and self._meter.clock.now() > self._deadline:
+            self._late_phase = self._phase
+        self._phase = phase
+
+    def _calls(self) -> list[Call]:
+        """The trial's trace, with keys redacted."""
+        return self._meter.calls()
+
+    async def _check(self, checks: Sequence[Check], turn: int | None) -> None:
+        if not checks:
+            return
+        self._enter("checks")
+        outcomes = await run_checks(checks, *self._evidence(turn), turn=turn)
+        self._results += outcomes.results
+        self._failures += map(self._at_turn, outcomes.complaints) if turn else outcomes.complaints
+        self._errors += map(self._at_turn, outcomes.errors) if turn else outcomes.errors
+        self._traceback = self._traceback or outcomes.traceback
+
+    @property
+    def _has_several_turns(self) -> bool:
+        return len(self._case.turns) > 1
+
+    def _at_turn(self, complaint: Complaint) -> Complaint:
+        number = len(self._turns)
+        prefix = f"turn {number}: " if number and self._has_several_turns else ""
+        return Complaint(prefix + complaint, complaint.call_id, number or None, complaint.crash)
+
+    def _blame(self, text: str) -> None:
+        """Note what went wrong just now: a FAIL if the agent was at work, and otherwise an ERROR."""
+        if self._phase == "agent":
+            self._failures.append(self._at_turn(Complaint(f"the agent {text}", crash=True)))
+        else:
+            self._errors.append(Complaint(f"the {self._phase} {text}"))
+
+    def _crashed(self, error: BaseException) -> None:
+        details = error.log if isinstance(error, TargetError) else str(error)
+        self._meter.errors.note_crash()
+        if isinstance(error, UsageError):
+            self._meter.halt(Stop("usage", redact(details)))
+        elif no_key := _NO_KEY.search(details):
+            self._meter.halt(Stop("usage", f"the agent's SDK has no API key ({no_key[0]}); set it, or put it in .env"))
+        elif isinstance(error, AgentError):
+            self._blame(f"gave no reply: {error}")
+            self._traceback = self._traceback or (details if isinstance(error, TargetError) else None)
+        else:
+            self._blame(f"raised {type(error).__name__}: {details}".removesuffix(": "))
+            self._traceback = self._traceback or users_traceback(error)
+
+    def _conclude(self, started_at: float, seconds: float) -> Attempt:
+        meter, errors = self._meter, self._meter.errors
+        verdict, complaints = self._verdict()
+        trial = Trial(
+            case=self._case.name,
+            number=meter.trial_id.trial if meter.trial_id else 1,
+            verdict=verdict,
+            turns=redact_deep(tuple(self._turns)),
+            complaints=tuple(each.reworded(redact(each)) for each in complaints),
+            checks=() if meter.problem or errors.outages else redact_deep(tuple(self._results)),
+            traceback=None if meter.problem or errors.outages else self._traceback and redact(self._traceback),
+            trace=Trace(self._calls()),
+            started_at=started_at,
+            seconds=seconds,
+        )
+        # A dropped request that was then answered still leaves a cost check unable to tell.
+        in_doubt = bool(errors.outages) or (errors.failed > 0 and not trial.cost.complete)
+        return Attempt(trial, verdict == "error" and in_doubt and not meter.problem, errors.failed, errors.answered)
+
+    def _verdict(self) -> tuple[Verdict, list[Complaint]]:
+        """The meter's word comes first: the agent may have swallowed the error, or crashed because of it."""
+        if self._meter.problem:
+            return "error", [Complaint(self._meter.problem)]
+        if outages := self._meter.errors.outages:
+            messages = dict.fromkeys(outage.message for outage in outages.values())
+            return "error", [*map(Complaint, messages), *self._errors]
+        if self._failures:
+            return "fail", [*self._failures, *self._errors]
+        return ("error" if self._errors else "pass"), self._errors
+
+
+class LiveTrial(TrialInProgress):
+    """A trial whose turns are taken now, in a fresh session with the agent under test."""
+
+    def __init__(self, case: Case, meter: TrialMeter, target: Target) -> None:
+        super().__init__(case, meter)
+        self._target = target
+        self._session: Session | None = None
+        self._was_set_up = False
+        self._seconds: list[float] = []
+
+    @property
+    def _timeout(self) -> float:
+        return self._case.timeout or DEFAULT_TIMEOUT
+
+    async def _set_up(self) -> None:
+        if self._case.setup:
+            await call_either(self._case.setup)
+        self._was_set_up = True
+        self._enter("agent")
+        self._session = await self._target.open()
+
+    async def _take_turn(self) -> bool:
+        meter, script = self._meter, self._case.conversation
+        # Later prompts assume that the earlier turns went right, and they cost money.
+        if self._failures or self._errors or len(self._turns) == len(script):
+            return False
+        assert self._session is not None
+        self._enter("agent")
+        prompt = script[len(self._turns)].prompt
+        self._turns.append(TurnLog(prompt, None))
+        meter.start_turn(len(self._turns))
+        began = meter.clock.now()
+        self._turns[-1] = TurnLog(prompt, await self._session.send(prompt))
+        self._seconds.append(meter.clock.now() - began)
+        return not (meter.problem or meter.errors.outages)
+
+    def _is_whole(self) -> bool:
+        meter = self._meter
+        if meter.problem or meter.errors.outages:
+            return False
+        calls = meter.calls(verbatim=True)
+        if not self._case.unmetered and all(map(is_unread, made := visible_calls(calls))):
+            meter.note_problem(_why_nothing_was_metered(made, calls))
+        return not (meter.problem or self._failures or self._errors)
+
+    def _evidence(self, turn: int | None) -> tuple[Trace, str]:
+        calls = [call for call in self._meter.calls(verbatim=True) if turn in (None, call.turn)]
+        seconds = self._seconds[-1] if turn else sum(self._seconds)
+        return TimedTrace(calls, seconds, turns=self._turns), self._turns[-1].reply or ""
+
+    async def _tear_down(self) -> None:
+        self._phase = "teardown"
+        steps = [self._session.close if self._session else None, self._case.teardown if self._was_set_up else None]
         for step in filter(None, steps):
             try:
                 await call_either(step)
             except (Exception, SystemExit) as error:
                 self._crashed(error)
-
-    def blame(self, text: str) -> None:
-        """Note what went wrong just now: a FAIL if the agent was at work, and otherwise an ERROR.
-
-        Stored trials tell a crash from a check's complaint by these words alone: see `diagnosis.crashes`.
-        """
-        if self.phase == "agent":
-            self.complaints.append(self._at_turn(Complaint(f"the agent {text}")))
-        else:
-            self.errors.append(Complaint(f"the {self.phase} {text}"))
-
-    async def _talk(self, session: Session) -> None:
-        meter, total_seconds, reply = self._meter, 0.0, ""
-        for number, turn in enumerate(self._case.conversation, 1):
-            meter.turn, self.phase = number, "agent"
-            self.turns.append(TurnLog(turn.prompt, None))
-            began = time.monotonic() - meter.excused_seconds
-            reply = await session.send(turn.prompt)
-            seconds = time.monotonic() - meter.excused_seconds - began
-            total_seconds += seconds
-            self.turns[-1] = TurnLog(turn.prompt, reply)
-            if meter.problem or meter.outages:
-                return
-            if turn.checks:
-                await self._check(turn.checks, reply, seconds, number)
-            if self.complaints or self.errors:
-                # The later prompts assume that this turn went right, and they cost money.
-                self._is_metered(meter.calls(verbatim=True))
-                return
-        await self._check(self._case.checks, reply, total_seconds, None)
-
-    async def _check(self, checks: Sequence[Check], reply: str, seconds: float, turn: int | None) -> None:
-        self.phase = "checks"
-        calls = [call for call in self._meter.calls(verbatim=True) if turn in (None, call.turn)]
-        if turn is None and not self._is_metered(calls):
-            return
-        outcome = await run_checks(checks, TimedTrace(calls, seconds), reply)
-        self.complaints += map(self._at_turn, outcome.complaints) if turn else outcome.complaints
-        self.errors += map(self._at_turn, outcome.errors) if turn else outcome.errors
-        self.traceback = self.traceback or outcome.traceback
-
-    def _is_metered(self, calls: Sequence[Call]) -> bool:
-        made = visible_calls(calls)
-        if self._case.unmetered or any(call.api in _READ_APIS for call in made):
-            return True
-        self._meter.note_problem(_why_nothing_was_metered(made, calls))
-        return False
-
-    def _at_turn(self, complaint: Complaint) -> Complaint:
-        number = len(self.turns)
-        prefix = f"turn {number}: " if number and len(self._case.conversation) > 1 else ""
-        return Complaint(prefix + complaint, complaint.call_id, number or None)
-
-    def _crashed(self, error: BaseException) -> None:
-        details = error.stderr if isinstance(error, CommandError) else str(error)
-        if failure := self._meter.free_failure:
-            note_outcome(self._meter, failure)
-        if isinstance(error, UsageError):
-            halt(self._meter, Stop("usage", redact(details)))
-        elif no_key := _NO_KEY.search(details):
-            halt(self._meter, Stop("usage", f"the agent's SDK has no API key ({no_key[0]}); set it, or put it in .env"))
-        elif isinstance(error, AgentError):
-            self.blame(f"gave no reply: {error}")
-            self.traceback = self.traceback or (details if isinstance(error, CommandError) else None)
-        else:
-            self.blame(f"raised {type(error).__name__}: {details}".removesuffix(": "))
-            self.traceback = self.traceback or users_traceback(error)
 
 
 def _why_nothing_was_metered(made: Sequence[Call], calls: Sequence[Call]) -> str:

@@ -2,13 +2,16 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from taximeter.records import Call, SavedResponse, Sink, Trial, TrialId
 
 
 class UnclaimedCalls(Sink):
-    """Passes call events on to `sinks`."""
+    """Holds each call of a run until a finished trial claims it, and passes call events on to the run's sinks.
+
+    What is left at the end is the run's `other_calls`, so every call is counted once.
+    """
 
     def __init__(self) -> None:
         self._sinks: Sequence[Sink] = ()
@@ -22,8 +25,10 @@ class UnclaimedCalls(Sink):
         for call in self.unclaimed():
             self.call_finished(None, call, None)
 
-    def inherit(self, calls: Sequence[Call], saved_responses: dict[TrialId, list[tuple[Call, SavedResponse]]]) -> None:
-        """Take over what an earlier leg of the run left."""
+    def inherit(
+        self, calls: Sequence[Call], saved_responses: Mapping[TrialId, list[tuple[Call, SavedResponse]]]
+    ) -> None:
+        """Take over what the run left before it was resumed."""
         self._unclaimed.update((call.id, call) for call in calls)
         for trial_id, paid in saved_responses.items():
             self._saved_responses[trial_id].update((call.id, (call, saved_response)) for call, saved_response in paid)

@@ -11,21 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
-from taximeter.errors import AgentError, UsageError
+from taximeter.errors import UsageError
 from taximeter.metering.scope import current_scope
-from taximeter.records import Session
+from taximeter.targets.base import Session, TargetError
 
 if TYPE_CHECKING:
     from taximeter.metering.proxy import Proxy
 
 _CANNOT_RUN = (126, 127)
 _STDERR_CHARACTERS = 4000
-
-
-class CommandError(AgentError):
-    def __init__(self, message: str, stderr: str) -> None:
-        super().__init__(message)
-        self.stderr = stderr
 
 
 class CommandTarget:
@@ -102,7 +96,7 @@ class _CommandSession:
         if code in _CANNOT_RUN:
             return UsageError(f"cannot run `{self._line}` in {self._folder}: {stderr[-300:]}")
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        return CommandError(f"the command {ending}", stderr[-_STDERR_CHARACTERS:])
+        return TargetError(f"the command {ending}", stderr[-_STDERR_CHARACTERS:])
 
 
 def _text_of(file: IO[bytes]) -> str:

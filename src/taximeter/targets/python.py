@@ -4,25 +4,13 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from taximeter.concurrency import WorkerThread
 from taximeter.errors import AgentError, UsageError
-from taximeter.records import Session
+from taximeter.targets.base import Session
 
 _FORMS = "an Agent, a function (prompt) -> reply, or a class or function that makes one"
-
-
-class Target(Protocol):
-    remembers: bool
-    """It can hold a conversation of several turns."""
-
-    async def open(self) -> Session:
-        """Called once per trial, inside the trial's scope."""
-        ...
-
-    async def close(self) -> None:
-        """Called once, after the last trial."""
 
 
 class PythonTarget:

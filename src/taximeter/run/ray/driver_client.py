@@ -1,4 +1,4 @@
-"""A worker's line to the driver. Ray cannot call a driver, so the driver keeps asking for the next question."""
+"""How a worker reaches the driver. Ray cannot call a driver, so the driver keeps asking for the next question."""
 
 import os
 import queue
@@ -10,6 +10,7 @@ from taximeter.metering.backoff import Backoff
 from taximeter.metering.budget import Grant
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Call, SavedResponse, Sink, Stop, TrialId
+from taximeter.run.options import Options
 
 Question = tuple[str, tuple[Any, ...]]
 """A method of the driver's `DriverEndpoint`, and its arguments."""
@@ -23,7 +24,8 @@ class DriverClient(Sink, Backoff):
     """The sink, the backoff and the allowance of a worker. Each waits for the driver, so a kill loses nothing."""
 
     def __init__(self) -> None:
-        self.limits = _SharedLimits(self)
+        self.stop: Stop | None = None
+        """Why the run has stopped, as of the driver's last reply."""
         self._process = os.getpid()
         self._waiting: queue.SimpleQueue[tuple[Question, Future[Reply]]] = queue.SimpleQueue()
         self._asked: Future[Reply] = Future()
@@ -39,7 +41,7 @@ class DriverClient(Sink, Backoff):
         reply: Future[Reply] = Future()
         self._waiting.put(((method, arguments), reply))
         value, stop = reply.result()
-        self.limits.stop = stop or self.limits.stop
+        self.stop = stop or self.stop
         return value
 
     def call_started(self, trial_id: TrialId | None, call: Call) -> None:
@@ -57,7 +59,7 @@ class DriverClient(Sink, Backoff):
 
     def delay(self, host: str) -> float:
         # The reply may be the first news of a stop, which a request only sees if it is held and looks again.
-        return self.ask("delay", host) or (_A_MOMENT if self.limits.stop else 0.0)
+        return self.ask("delay", host) or (_A_MOMENT if self.stop else 0.0)
 
     def failed(self, host: str, sent_at: float, retry_after: float | None) -> None:
         self.ask("failed", host, time.monotonic() - sent_at, retry_after)
@@ -66,10 +68,17 @@ class DriverClient(Sink, Backoff):
         self.ask("succeeded", host)
 
 
-class _SharedLimits(RunLimits):
-    def __init__(self, driver: DriverClient) -> None:
-        super().__init__(backoff=driver)
+class WorkerLimits(RunLimits):
+    """The run's limits as one worker sees them: the budget, the backoff and the stop are the driver's."""
+
+    def __init__(self, driver: DriverClient, options: Options) -> None:
+        budget = None if options.budget is None else driver
+        super().__init__(budget=budget, backoff=driver, stream_usage=options.stream_usage, handles_errors=True)
         self._driver = driver
+
+    @property
+    def stop(self) -> Stop | None:
+        return self._driver.stop or super().stop
 
     def halt(self, stop: Stop) -> None:
         self._driver.ask("halt", stop)

@@ -1,4 +1,4 @@
-"""The driver's end of one worker's line."""
+"""Where the driver answers one worker's questions."""
 
 import time
 from dataclasses import replace
@@ -10,7 +10,7 @@ from taximeter.run.ray.driver_client import Question, Reply
 
 
 class DriverEndpoint:
-    """Answers from the run's one policy, and remembers what the worker would leave open if it died."""
+    """Answers from the run's limits, and remembers what the worker would leave open if it died."""
 
     def __init__(self, limits: RunLimits, sink: Sink) -> None:
         self._limits, self._sink = limits, sink
@@ -52,15 +52,13 @@ class DriverEndpoint:
         return self._limits.budget.settle(call) if self._limits.budget and call is not None else None
 
     def delay(self, host: str) -> float:
-        return self._limits.backoff.delay(host) if self._limits.backoff else 0.0
+        return self._limits.backoff.delay(host)
 
     def failed(self, host: str, seconds_ago: float, retry_after: float | None) -> None:
-        if self._limits.backoff:
-            self._limits.backoff.failed(host, time.monotonic() - seconds_ago, retry_after)
+        self._limits.backoff.failed(host, time.monotonic() - seconds_ago, retry_after)
 
     def succeeded(self, host: str) -> None:
-        if self._limits.backoff:
-            self._limits.backoff.succeeded(host)
+        self._limits.backoff.succeeded(host)
 
     def halt(self, stop: Stop) -> None:
         self._limits.halt(stop)

@@ -12,20 +12,21 @@ from ray.exceptions import RayError, RayTaskError
 
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
-from taximeter.records import Call, Complaint, SavedResponse, Sink, Stop, Trial, TrialId
+from taximeter.records import Complaint, Stop, Trial, TrialId
 from taximeter.redaction import redact
-from taximeter.run.attempt import Attempt
-from taximeter.run.lifecycle import Harness
+from taximeter.run.lifecycle import OpenRun
 from taximeter.run.ray.connection import require_our_version
 from taximeter.run.ray.driver_client import Reply
 from taximeter.run.ray.driver_endpoint import DriverEndpoint
 from taximeter.run.ray.shipping import Shipment
-from taximeter.run.ray.worker import Job, Played, TrialActor
+from taximeter.run.ray.worker import Job, JobResult, TrialActor
+from taximeter.run.trial import Attempt
 
 _MOST_DEATHS = 3
 _WIND_DOWN_SECONDS = 65  # a little over what a teardown may take
 
-# Three threads: for the line, a trial, and its interruption. Task events would copy error text to Ray's own store.
+# The threads are for questions to the driver, a trial, and its interruption.
+# Task events would copy error text to Ray's own store.
 _Actor: Any = ray.remote(TrialActor).options(
     num_cpus=1, max_concurrency=3, scheduling_strategy="SPREAD", enable_task_events=False
 )
@@ -46,19 +47,19 @@ class _Remote:
                 "Workers have the packages on their node, and the suite's folder less what its .gitignore names."
             )
 
-    async def play(self, job: Job) -> Played:
+    async def run_job(self, job: Job) -> JobResult:
         """On an interrupt, the trial is wound down as a local one is, and what it recorded comes back."""
-        playing = asyncio.ensure_future(self.actor.play.remote(job))
+        running = asyncio.ensure_future(self.actor.run_job.remote(job))
         try:
-            played: Played = await asyncio.shield(playing)
+            result: JobResult = await asyncio.shield(running)
         except asyncio.CancelledError:
             with suppress(RayError, TimeoutError):
                 async with asyncio.timeout(_WIND_DOWN_SECONDS):
                     self.actor.interrupt.remote()
-                    played = await playing
-                    return Played(None, played.recording, played.unowned_recordings, played.unowned_problem)
+                    result = await running
+                    return JobResult(None, result.recording, result.unowned_recordings, result.unowned_problem)
             raise
-        return played
+        return result
 
     async def end(self) -> None:
         """Returns once its calls are accounted for."""
@@ -79,23 +80,22 @@ class _Remote:
 class RayExecutor:
     """A trial takes the first worker that is free, so one that Ray has no room for holds nothing up."""
 
-    def __init__(self, harness: Harness, shipment: Shipment) -> None:
-        self._harness, self._shipment = harness, shipment
+    def __init__(self, run: OpenRun, shipment: Shipment) -> None:
+        self._run, self._shipment = run, shipment
         self._keepers: list[asyncio.Task[None]] = []
-        self._playing = 0
+        self._running = 0
         self._idle: list[_Remote] = []
         self._offered = asyncio.Semaphore(0)  # fair, unlike a queue, so no trial waits until the end
         self._failure: str | None = None
 
-    async def play(self, case: Case, number: int, sink: Sink, reusable: list[tuple[Call, SavedResponse]]) -> Attempt:
-        """Calls go to the harness's journal, which is `sink`: a worker also makes some that belong to no trial."""
-        self._playing += 1
-        if len(self._keepers) < self._playing:
+    async def attempt(self, case: Case, number: int) -> Attempt:
+        self._running += 1
+        if len(self._keepers) < self._running:
             self._keepers.append(asyncio.create_task(self._keep_a_worker()))
         try:
-            return await self._persist(TrialId(case.name, number), reusable)
+            return await self._persist(TrialId(case.name, number))
         finally:
-            self._playing -= 1
+            self._running -= 1
 
     async def close(self) -> None:
         with suppress(TimeoutError):
@@ -105,23 +105,21 @@ class RayExecutor:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
 
-    async def _persist(self, trial_id: TrialId, reusable: list[tuple[Call, SavedResponse]]) -> Attempt:
-        cassettes, began, reason = self._harness.cassettes, time.time(), ""
+    async def _persist(self, trial_id: TrialId) -> Attempt:
+        run, began, reason = self._run, time.time(), ""
         for _ in range(_MOST_DEATHS):
             if not (remote := await self._take()):
                 break
-            recording = cassettes.recording(trial_id, self._shipment.ignore) if cassettes else None
             try:
-                played = await remote.play(Job(trial_id, recording, reusable))
+                result = await remote.run_job(Job(trial_id, run.recording(trial_id), run.unclaimed.reusable(trial_id)))
             except RayTaskError:
                 raise
             except RayError as error:
                 await remote.end()
                 reason = f"its Ray worker died {_MOST_DEATHS} times; the last time: {_cause(error)}"
-                reusable = self._harness.unclaimed.reusable(trial_id)
             else:
                 self._offer(remote)
-                return self._collect(trial_id, played)
+                return self._collect(trial_id, result)
         complaints, seconds = (Complaint(self._failure or reason),), time.time() - began
         return Attempt(
             Trial(
@@ -134,14 +132,13 @@ class RayExecutor:
             )
         )
 
-    def _collect(self, trial_id: TrialId, played: Played) -> Attempt:
-        attempt, cassettes, unowned = played.attempt, self._harness.cassettes, self._harness.unowned
-        if cassettes and played.recording:
-            cassettes.save(trial_id, played.recording, whole=attempt is not None and attempt.trial.verdict != "error")
+    def _collect(self, trial_id: TrialId, result: JobResult) -> Attempt:
+        attempt, unowned = result.attempt, self._run.unowned
+        self._run.save_recording(trial_id, result.recording, attempt.trial if attempt else None)
         if unowned.recording:
-            unowned.recording.played += played.unowned_recordings
-        if played.unowned_problem:
-            unowned.note_problem(played.unowned_problem)
+            unowned.recording.add(*result.unowned_recordings)
+        if result.unowned_problem:
+            unowned.note_problem(result.unowned_problem)
         if attempt is None:
             raise asyncio.CancelledError
         return attempt
@@ -165,12 +162,12 @@ class RayExecutor:
                 await (await self._start_worker()).life
         except Exception as error:
             self._failure = redact(str(error) if isinstance(error, UsageError) else f"a Ray worker failed: {error!r}")
-            self._harness.limits.halt(Stop("usage", self._failure))
+            self._run.limits.halt(Stop("usage", self._failure))
             self._offered.release()
 
     async def _start_worker(self) -> _Remote:
         for _ in range(_MOST_DEATHS):
-            remote = _Remote(DriverEndpoint(self._harness.limits, self._harness.unclaimed))
+            remote = _Remote(DriverEndpoint(self._run.limits, self._run.unclaimed))
             try:
                 await remote.load(self._shipment)
             except RayError as error:

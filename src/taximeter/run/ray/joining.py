@@ -7,25 +7,25 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from taximeter.errors import UsageError
-from taximeter.run.executor import TrialExecutor
-from taximeter.run.lifecycle import Harness
+from taximeter.run.lifecycle import OpenRun
 from taximeter.run.plan import Plan
+from taximeter.run.rounds import TrialExecutor
 
 
 @contextmanager
 def on_cluster(
-    address: str, harness: Harness, plan: Plan, keyword: str | None, tags: Sequence[str]
+    address: str, run: OpenRun, plan: Plan, keyword: str | None, tags: Sequence[str]
 ) -> Iterator[tuple[Plan, TrialExecutor]]:
-    """The plan at the cluster's concurrency, and its player. An empty address is RAY_ADDRESS, or else `local`."""
+    """The plan at the cluster's concurrency, and its executor. An empty address is RAY_ADDRESS, or else `local`."""
     if not find_spec("ray"):
         raise UsageError("--ray needs Ray: pip install 'taximeter[ray]'")
     from taximeter.run.ray.connection import connected
     from taximeter.run.ray.executor import RayExecutor
     from taximeter.run.ray.shipping import Shipment, shipped_folder
 
-    folder, asked = shipped_folder(plan.suites), harness.options.concurrency
-    shipment = Shipment.of(harness, plan, folder, keyword, tags)
+    folder, asked = shipped_folder(plan.suites), run.options.concurrency
+    shipment = Shipment.of(run, plan, folder, keyword, tags)
     with connected(address or os.environ.get("RAY_ADDRESS") or "local", folder, local_cpus=asked) as cpus:
         # A plan that runs one trial at a time unasked has setups and teardowns, which may share state.
         concurrency = asked or (1 if plan.concurrency == 1 else max(1, cpus))
-        yield replace(plan, concurrency=concurrency), RayExecutor(harness, shipment)
+        yield replace(plan, concurrency=concurrency), RayExecutor(run, shipment)

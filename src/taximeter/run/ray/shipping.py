@@ -12,7 +12,7 @@ from dotenv import dotenv_values
 from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
 from taximeter.metering.recording import TrialRecording
-from taximeter.run.lifecycle import Harness
+from taximeter.run.lifecycle import OpenRun
 from taximeter.run.options import Options
 from taximeter.run.plan import Plan
 from taximeter.store.database import store_directory
@@ -39,11 +39,11 @@ class Shipment:
     """Not in the runtime environment, which Ray logs, stores and shows on its dashboard."""
 
     @classmethod
-    def of(cls, harness: Harness, plan: Plan, folder: Path, keyword: str | None, tags: Sequence[str]) -> "Shipment":
+    def of(cls, run: OpenRun, plan: Plan, folder: Path, keyword: str | None, tags: Sequence[str]) -> "Shipment":
         paths = {s.name: (s.folder.resolve() / Path(s.name).name).relative_to(folder).as_posix() for s in plan.suites}
-        recording = harness.unowned.recording and replace(harness.unowned.recording, played=[])
-        cases, ignore = frozenset(plan.targets), harness.local_executor(plan).ignore
-        return cls(paths, keyword, tags, cases, harness.options, ignore, recording, _variables(plan.suites))
+        recording = run.unowned.recording and replace(run.unowned.recording, played=[])
+        cases, ignore = frozenset(plan.targets), run.ignore
+        return cls(paths, keyword, tags, cases, run.options, ignore, recording, _variables(plan.suites))
 
 
 def shipped_folder(suites: Sequence[Suite]) -> Path:

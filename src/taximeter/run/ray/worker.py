@@ -1,4 +1,4 @@
-"""The actor: loads the shipped suites once, then plays one trial at a time."""
+"""The actor: loads the shipped suites once, then runs one trial at a time."""
 
 import asyncio
 import os
@@ -15,13 +15,12 @@ from taximeter.metering.scope import catching_unowned, scope_for
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, SavedResponse, TrialId
 from taximeter.redaction import redact
-from taximeter.run.attempt import Attempt, attempt_trial
-from taximeter.run.executor import LocalExecutor
 from taximeter.run.options import compiled
-from taximeter.run.plan import Plan
-from taximeter.run.ray.driver_client import DriverClient, Question, Reply
+from taximeter.run.plan import Plan, pricer_of
+from taximeter.run.ray.driver_client import DriverClient, Question, Reply, WorkerLimits
 from taximeter.run.ray.shipping import Shipment
 from taximeter.run.suite_files import load_suites
+from taximeter.run.trial import Attempt, LiveTrial
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +31,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class JobResult:
     attempt: Attempt | None
     """None when it was interrupted."""
     recording: TrialRecording | None
@@ -48,7 +47,7 @@ class TrialActor:
         self._driver = DriverClient()
         self._for_life = ExitStack()
         self._interrupted = False
-        self._playing: asyncio.Task[Attempt] | None = None
+        self._running: asyncio.Task[Attempt] | None = None
 
     def version(self) -> str:
         return metadata.version("taximeter")
@@ -59,16 +58,16 @@ class TrialActor:
     def load(self, shipment: Shipment) -> str | None:
         """Returns what is wrong, since Ray would wrap an exception in text that is not redacted."""
         os.environ.update(shipment.variables)
-        options, limits = shipment.options, self._driver.limits
-        limits.stream_usage, limits.budget = options.stream_usage, None if options.budget is None else self._driver
+        options, self._ignore = shipment.options, shipment.ignore
+        limits = self._limits = WorkerLimits(self._driver, options)
         self._unowned = TrialMeter(
             limits, self._driver, recording=shipment.unowned_recording, ignore=compiled(options.replay_ignore)
         )
         tap.install()
         self._for_life.enter_context(catching_unowned(scope_for(self._unowned)))
         try:
-            plan = _plan(shipment)
-            limits.pricer = plan.pricer
+            plan = self._plan = _plan(shipment)
+            limits.use_prices(pricer_of(plan.suites, options))
             for model in plan.models:
                 run_blocking(model.prepare())
         except UsageError as error:
@@ -76,41 +75,45 @@ class TrialActor:
         except Exception as error:
             return redact(f"{type(error).__name__}: {error}")
         self._cases = {case.name: case for case in plan.cases}
-        self._local = LocalExecutor(plan.targets, limits, ignore=shipment.ignore)
         return None
 
-    def play(self, job: Job) -> Played:
-        case, target = self._cases[job.trial_id.case], self._local.targets[job.trial_id.case]
+    def run_job(self, job: Job) -> JobResult:
+        case, target = self._cases[job.trial_id.case], self._plan.targets[job.trial_id.case]
         meter = TrialMeter(
-            self._driver.limits, self._driver, job.trial_id, job.recording, job.reusable, self._local.ignore
+            self._limits,
+            self._driver,
+            job.trial_id,
+            recording=job.recording,
+            reusable=job.reusable,
+            ignore=self._ignore,
         )
 
         # Not a method: one that is async makes Ray run them all on one loop, where `next_question` would block.
         async def attempt() -> Attempt | None:
-            self._playing = asyncio.create_task(attempt_trial(case, target, meter))
+            self._running = asyncio.create_task(LiveTrial(case, meter, target).attempt(self._unowned))
             if self._interrupted:
-                self._playing.cancel()
+                self._running.cancel()
             try:
-                return await self._playing
+                return await self._running
             except asyncio.CancelledError:
                 return None
 
-        return Played(run_blocking(attempt()), job.recording, self._unowned_recordings(), self._unowned.problem)
+        return JobResult(run_blocking(attempt()), job.recording, self._unowned_recordings(), self._unowned.problem)
 
     def interrupt(self) -> None:
         self._interrupted = True
-        if self._playing:
-            self._playing.get_loop().call_soon_threadsafe(self._playing.cancel)
+        if self._running:
+            self._running.get_loop().call_soon_threadsafe(self._running.cancel)
 
     def close(self) -> None:
-        run_blocking(self._local.close())
+        run_blocking(self._plan.close_targets())
 
     def _unowned_recordings(self) -> list[Recorded]:
         """Those made since the last trial ended."""
         if not (recording := self._unowned.recording):
             return []
-        played = [recording.played.pop(0) for _ in range(len(recording.played))]
-        return [entry for entry in played if not any(entry is old for old in recording.recorded)]
+        used = [recording.played.pop(0) for _ in range(len(recording.played))]
+        return [entry for entry in used if not any(entry is old for old in recording.recorded)]
 
 
 def _plan(shipment: Shipment) -> Plan:
