@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.provider import Reply
 
-from taximeter.cli import audit
+from taximeter.audit import consent
 from taximeter.errors import UsageError
 from taximeter.store.reader import Store
 
@@ -55,12 +55,12 @@ def test_a_clean_pass_is_kept_when_the_sabotages_are_declined(project, provider)
 
 
 def test_answers_are_read_from_a_real_pipe_one_at_a_time(monkeypatch):
-    parsed, writing = os.pipe()
-    monkeypatch.setattr(audit, "_PIPE_SECONDS", 0)
-    with os.fdopen(parsed) as pipe, os.fdopen(writing, "wb", buffering=0) as left_open:
+    reading, writing = os.pipe()
+    monkeypatch.setattr(consent, "_PIPE_SECONDS", 0)
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "wb", buffering=0) as left_open:
         left_open.write(b"y\nn\n")
         monkeypatch.setattr(sys, "stdin", pipe)
-        assert [audit._piped_line() for _ in range(3)] == ["y\n", "n\n", ""]
+        assert [consent._piped_line() for _ in range(3)] == ["y\n", "n\n", ""]
 
 
 def test_an_agent_that_calls_a_model_on_import_waits_for_consent_too(project, provider):

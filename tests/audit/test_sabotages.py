@@ -161,7 +161,12 @@ def test_a_model_call_made_by_a_users_own_check_is_left_alone(project, provider)
 def test_judges_and_the_compactor_are_left_alone(agent, kind):
     body = {"system": "Sum up.", "messages": [], "tools": [{"name": agent}]}
     tamperer = Tamperer(Sabotage(kind, agent), SideEffects([]))
-    assert tamperer.edit("messages", body, Call(agent=agent, system="Sum up.")) == body
+    assert (
+        tamperer.edit(
+            "messages", body, Call(agent=agent, role="judge" if agent == "judge" else "agent", system="Sum up.")
+        )
+        == body
+    )
 
 
 def test_an_outage_is_retried_and_billed_once(project, provider):

@@ -21,6 +21,7 @@ def command(
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
     no_stream_usage: flags.NoStreamUsage = False,
+    sign_bedrock: flags.SignBedrock = False,
     store: flags.Store = None,
     verbose: flags.Verbose = False,
 ) -> None:
@@ -49,6 +50,7 @@ def command(
         prices=flags.parsed_prices(prices),
         price_as=price_as,
         stream_usage=not no_stream_usage,
+        sign_bedrock=sign_bedrock,
         store=store,
     )
     to_stdout = str(output) in (STDOUT, "/dev/stdout")

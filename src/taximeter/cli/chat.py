@@ -21,6 +21,7 @@ def command(
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
     no_stream_usage: flags.NoStreamUsage = False,
+    sign_bedrock: flags.SignBedrock = False,
     store: flags.Store = None,
     json: flags.Json = None,
     html: flags.Html = None,
@@ -42,6 +43,7 @@ def command(
         prices=flags.parsed_prices(prices),
         price_as=price_as,
         stream_usage=not no_stream_usage,
+        sign_bedrock=sign_bedrock,
         store=store,
     )
     save_to = Path(agent) if is_suite_file(agent) else (suite or Path("suite.yaml")).expanduser()

@@ -30,6 +30,9 @@ Prices = Annotated[
 ]
 PriceAs = Annotated[str | None, Option("--price-as", metavar="MODEL", help="Price every call as this model's.")]
 NoStreamUsage = Annotated[bool, Option("--no-stream-usage", help="Never ask a Chat stream for its usage.")]
+SignBedrock = Annotated[
+    bool, Option("--sign-bedrock", help="Meter a program's Bedrock calls, by signing them again with your credentials.")
+]
 Store = Annotated[
     str | None, Option("--store", metavar="MODE", help="What the run store keeps: full (default), no-text or off.")
 ]

@@ -110,6 +110,11 @@ class Exchange:
         self._leave()
         return 0
 
+    def refuse(self, reason: str) -> None:
+        """Answer the request with an error instead of sending it, and make its trial an ERROR."""
+        self._meter.note_problem(reason)
+        self._refuse(reason)
+
     def respond(self, status: int, headers: Mapping[str, str]) -> None:
         if not self._settled:
             self._incoming = Incoming(self._request.endpoint.api, status, headers, hide_usage=self._hides_usage)

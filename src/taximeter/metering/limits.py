@@ -16,6 +16,7 @@ class RunLimits:
     It lasts as long as the run, or as the runs of one comparison. With `handles_errors`, as in an eval, a provider's
     trouble slows the run down, and a bad key or an empty account stops it. A chat or a traced program just carries on.
     With `stream_usage`, a Chat stream is asked for its usage when the caller did not ask.
+    With `sign_bedrock`, the proxy signs a program's Bedrock requests again with the user's credentials.
     """
 
     def __init__(
@@ -26,9 +27,10 @@ class RunLimits:
         backoff: Backoff | None = None,
         stream_usage: bool = True,
         handles_errors: bool = False,
+        sign_bedrock: bool = False,
     ) -> None:
         self.pricer, self.budget, self.backoff = pricer or Pricer(), budget, backoff or Backoff()
-        self.stream_usage, self.handles_errors = stream_usage, handles_errors
+        self.stream_usage, self.handles_errors, self.sign_bedrock = stream_usage, handles_errors, sign_bedrock
         self.stall_monitor = LoopStallMonitor()
         self._stop: Stop | None = None
 

@@ -42,6 +42,7 @@ class Keywords(TypedDict, total=False):
     prices: Mapping[str, Mapping[str, object]]
     price_as: str | None
     stream_usage: bool
+    sign_bedrock: bool
     store: StoreMode | None
 
 
@@ -67,6 +68,7 @@ class Options:
     prices: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     price_as: str | None = None
     stream_usage: bool = True
+    sign_bedrock: bool = False
     store: str | None = None
     """A `StoreMode`. By default TAXIMETER_STORE, or `full`."""
     variant: str | None = None
@@ -132,7 +134,13 @@ class Options:
             budget = Budget(dollars)
         # A `price_as` may name rates that only a suite gives, so it waits for the suites.
         pricer = Pricer(self.prices)
-        return RunLimits(pricer=pricer, budget=budget, stream_usage=self.stream_usage, handles_errors=handles_errors)
+        return RunLimits(
+            pricer=pricer,
+            budget=budget,
+            stream_usage=self.stream_usage,
+            handles_errors=handles_errors,
+            sign_bedrock=self.sign_bedrock,
+        )
 
 
 def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:

@@ -259,7 +259,7 @@ class LiveTrial(TrialInProgress):
 
 def _why_nothing_was_metered(made: Sequence[Call], calls: Sequence[Call]) -> str:
     if made:
-        unread = ", ".join(sorted({call.api or "calls in a forked process" for call in made}))
+        unread = ", ".join(sorted({call.api or "an unknown API" for call in made}))
         return f"nothing was metered: taximeter does not read {unread} yet; add such calls with record_call"
     if rejected := [call for call in calls if call.rejected]:
         return f"nothing was metered: the provider rejected every request ({rejected[-1].error})"

@@ -73,7 +73,13 @@ class WorkerLimits(RunLimits):
 
     def __init__(self, driver: DriverClient, options: Options) -> None:
         budget = None if options.budget is None else driver
-        super().__init__(budget=budget, backoff=driver, stream_usage=options.stream_usage, handles_errors=True)
+        super().__init__(
+            budget=budget,
+            backoff=driver,
+            stream_usage=options.stream_usage,
+            handles_errors=True,
+            sign_bedrock=options.sign_bedrock,
+        )
         self._driver = driver
 
     @property
