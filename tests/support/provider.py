@@ -11,14 +11,17 @@ import asyncio
 import contextlib
 import inspect
 import json
+import os
 import socket
 import threading
 import zlib
 from collections import deque
 from decimal import Decimal
+from urllib.parse import parse_qs, urlsplit
 
 from aiohttp import web
-from support import provider_formats as formats
+from support import provider_bedrock as bedrock
+from support import provider_cohere, provider_embeddings, provider_formats, provider_gemini, provider_ollama
 from support.provider_answers import GREETING, Drop, Failure, Reply, assistant, charge
 from support.provider_requests import Seen, complaint
 
@@ -26,26 +29,37 @@ __all__ = ["ANTHROPIC_KEY", "GREETING", "OPENAI_KEY", "Drop", "Failure", "FakePr
 
 ANTHROPIC_KEY = "sk-ant-fake-0123456789abcdefghijklmn"
 OPENAI_KEY = "sk-fake-0123456789abcdefghijklmnopqr"
-_APIS = {
-    "/messages": "messages",
-    "/messages/count_tokens": "count_tokens",
-    "/chat/completions": "chat",
-    "/responses": "responses",
-    "/responses/compact": "compact",
-    "/embeddings": "embeddings",
+GEMINI_KEY = "gemini-fake-0123456789abcdefghijklmn"
+VERTEX_TOKEN = "vertex-fake-0123456789abcdefghijklmn"
+COHERE_KEY = "cohere-fake-0123456789abcdefghijklmn"
+BEDROCK_TOKEN = "bedrock-fake-0123456789abcdefghijklm"
+AWS_KEY_ID = "AKIAFAKE0123456789AB"
+AWS_SECRET = "aws-fake-0123456789abcdefghijklmnopqrstu"
+_BAD_KEY = {
+    "gemini": "API key not valid. Please pass a valid API key.",
+    "bedrock": "The security token included in the request is invalid.",
 }
+_FORMATS = {"gemini": provider_gemini, "ollama": provider_ollama, "cohere": provider_cohere}
 
 
 class FakeProvider:
-    """Serves Anthropic Messages, Chat Completions and Responses. A reply is billed as soon as it is chosen."""
+    """Serves the model APIs for the length of a `with` block. A reply is billed as soon as it is chosen.
+
+    It speaks Anthropic's Messages (also on Bedrock and Vertex), Chat Completions, Responses, Gemini, Converse, Ollama
+    and Cohere, and their embeddings and rerankings. `ollama_url` is the same server on another port, because a meter
+    may take whatever goes to Ollama's address for free.
+    """
 
     def __init__(self, latency=0.0, keep_requests=True):
         self.latency = latency
         self.gzip = False
         self.respond = assistant
         """Chooses each answer from a `Seen`. It runs on the server's event loop: to wait, be async."""
-        self.keys = {ANTHROPIC_KEY, OPENAI_KEY}
+        self.keys = {ANTHROPIC_KEY, OPENAI_KEY, GEMINI_KEY, VERTEX_TOKEN, COHERE_KEY, BEDROCK_TOKEN, AWS_KEY_ID}
         """The keys that are accepted; None accepts any."""
+        self.verify_signatures = False
+        """Whether a signed Bedrock request is checked against `aws_secrets`, and not only for its key id."""
+        self.aws_secrets = {AWS_KEY_ID: AWS_SECRET}
         self.requests = []
         self.bill = Decimal(0)
         self.billed_calls = 0
@@ -66,14 +80,32 @@ class FakeProvider:
             "OPENAI_BASE_URL": f"{self.url}/v1",
             "ANTHROPIC_API_KEY": ANTHROPIC_KEY,
             "OPENAI_API_KEY": OPENAI_KEY,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GOOGLE_VERTEX_BASE_URL": self.url,
+            "ANTHROPIC_VERTEX_BASE_URL": f"{self.url}/v1",
+            "GEMINI_API_KEY": GEMINI_KEY,
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self.url,
+            "ANTHROPIC_BEDROCK_BASE_URL": self.url,
+            "AWS_ACCESS_KEY_ID": AWS_KEY_ID,
+            "AWS_SECRET_ACCESS_KEY": AWS_SECRET,
+            "AWS_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "OLLAMA_HOST": self.ollama_url,
+            "CO_API_URL": self.url,
+            "CO_API_KEY": COHERE_KEY,
+            # No client may look for the developer's cloud credentials, or ask a metadata address for any.
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
         }
 
     def __enter__(self):
-        listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        listeners = [socket.create_server(("127.0.0.1", 0), backlog=1024) for _ in range(2)]
+        self.url, self.ollama_url = (f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in listeners)
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
-        self._thread = threading.Thread(target=self._run, args=[listener], name="fake-provider", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[listeners], name="fake-provider", daemon=True)
         self._thread.start()
         return self
 
@@ -83,15 +115,16 @@ class FakeProvider:
         if self._crash:
             raise self._crash
 
-    def _run(self, listener):
+    def _run(self, listeners):
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve(listener))
+            runner.run(self._serve(listeners))
 
-    async def _serve(self, listener):
+    async def _serve(self, listeners):
         handlers = web.Server(self._handle, access_log=None, handler_cancellation=True)
-        server = await self._loop.create_server(handlers, sock=listener, backlog=1024)
+        servers = [await self._loop.create_server(handlers, sock=listener, backlog=1024) for listener in listeners]
         await self._stopping.wait()
-        server.close()
+        for server in servers:
+            server.close()
         for connection in handlers.connections:
             connection.force_close()
         await asyncio.sleep(0)
@@ -100,7 +133,7 @@ class FakeProvider:
         if request.path == "/bill":
             totals = {"bill": f"{self.bill:f}", "billed_calls": self.billed_calls}
             return web.json_response(totals | {"peak_in_flight": self.peak_in_flight})
-        seen = await _read(request)
+        seen = Seen.read(request.raw_path, request.headers, await request.content.read())
         if self._keep_requests:
             self.requests.append(seen)
         self.in_flight += 1
@@ -119,10 +152,10 @@ class FakeProvider:
         if failure := self._objection(seen):
             return _refuse(seen, failure)
         if seen.api == "count_tokens":
-            return web.json_response({"input_tokens": Reply.input_tokens})
+            return web.json_response({"totalTokens" if seen.host else "input_tokens": Reply.input_tokens})
         answer = await self._choose(seen)
         if isinstance(answer, Reply):
-            self.bill += charge(seen.model, answer)
+            self.bill += charge(seen, answer)
             self.billed_calls += 1
         if wait := self.latency + getattr(answer, "delay", 0):
             await asyncio.sleep(wait)
@@ -135,13 +168,19 @@ class FakeProvider:
     def _objection(self, seen):
         if not seen.api:
             return Failure(404, f"no such endpoint: {seen.path}")
-        key = seen.headers.get("x-api-key") or seen.headers.get("authorization", "").removeprefix("Bearer ")
-        if self.keys is not None and key not in self.keys:
-            return Failure(401, "invalid API key")
+        if self.keys is not None and seen.host != "ollama" and _key(seen) not in self.keys:
+            return Failure(
+                {"gemini": 400, "bedrock": 403}.get(seen.host, 401), _BAD_KEY.get(seen.host, "invalid API key")
+            )
+        if self.verify_signatures and (key_id := bedrock.signing_key_id(seen)) and not self._signed(seen, key_id):
+            return Failure(403, "The request signature we calculated does not match", "InvalidSignatureException")
         return Failure(400, reason) if (reason := complaint(seen)) else None
 
+    def _signed(self, seen, key_id):
+        return key_id in self.aws_secrets and bedrock.signature_holds(seen, self.aws_secrets[key_id])
+
     async def _choose(self, seen):
-        if seen.api == "embeddings":
+        if seen.api in ("embeddings", "rerank"):
             return Reply(input_tokens=8, output_tokens=0)
         answer = self._script.popleft() if self._script else self.respond(seen)
         if inspect.isawaitable(answer):
@@ -150,10 +189,12 @@ class FakeProvider:
 
     async def _send(self, request, seen, reply):
         await _released(reply.hold)
-        body = json.dumps(formats.whole(seen, reply)).encode()
+        body = json.dumps(_whole(seen, reply)).encode()
         if self.gzip:
             body = zlib.compress(body, wbits=31)
         headers = self._headers("application/json")
+        if seen.route.endswith("/invoke"):
+            headers |= bedrock.token_headers(reply)
         if reply.cut:
             response = web.StreamResponse(headers=headers | {"content-length": str(len(body))})
             await response.prepare(request)
@@ -162,12 +203,12 @@ class FakeProvider:
         return web.Response(body=body, headers=headers)
 
     async def _stream(self, request, seen, reply):
-        chunks, opening = formats.events(seen, reply)
+        content_type, chunks, opening = _streamed(seen, reply)
         if self.gzip:
             packer = zlib.compressobj(wbits=31)
             chunks = [packer.compress(chunk) + packer.flush(zlib.Z_SYNC_FLUSH) for chunk in chunks]
             chunks[-1] += packer.flush()
-        response = web.StreamResponse(headers=self._headers("text/event-stream; charset=utf-8"))
+        response = web.StreamResponse(headers=self._headers(content_type))
         await response.prepare(request)
         await response.write(b"".join(chunks[:opening]))
         await _released(reply.hold)
@@ -180,18 +221,37 @@ class FakeProvider:
         return {"content-type": content_type} | ({"content-encoding": "gzip"} if self.gzip else {})
 
 
-async def _read(request):
-    api = next((api for ending, api in _APIS.items() if request.path.endswith(ending)), "")
-    try:
-        body = json.loads(await request.content.read())
-    except ValueError:
-        body = {}
-    return Seen(api, request.path_qs, request.headers, body if isinstance(body, dict) else {})
+def _key(seen):
+    sent = [seen.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "api-key")]
+    sent += [*parse_qs(urlsplit(seen.path).query).get("key", []), bedrock.signing_key_id(seen)]
+    return next(filter(None, sent), seen.headers.get("authorization", "").removeprefix("Bearer "))
+
+
+def _whole(seen, reply):
+    others = {
+        "converse": bedrock.converse,
+        "embeddings": provider_embeddings.embeddings,
+        "rerank": provider_embeddings.rerank,
+    }
+    return others.get(seen.api, _FORMATS.get(seen.api, provider_formats).whole)(seen, reply)
+
+
+def _streamed(seen, reply):
+    if seen.host == "bedrock":
+        return (bedrock.converse_stream if seen.api == "converse" else bedrock.invoke_stream)(seen, reply)
+    return _FORMATS.get(seen.api, provider_formats).stream(seen, reply)
 
 
 def _refuse(seen, failure):
     headers = {name: str(value) for name, value in failure.headers.items()}
-    return web.json_response(formats.error(seen, failure), status=failure.status, headers=headers)
+    if seen.host == "bedrock":
+        writer = bedrock
+        headers["x-amzn-errortype"] = f"{bedrock.error_type(failure)}:http://internal.amazon.com/coral/"
+    elif seen.host == "vertex" and seen.api != "messages":
+        writer = provider_gemini
+    else:
+        writer = _FORMATS.get(seen.host, provider_formats)
+    return web.json_response(failure.body or writer.error(seen, failure), status=failure.status, headers=headers)
 
 
 def _hang_up(request):

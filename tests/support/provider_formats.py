@@ -1,10 +1,12 @@
-"""A `Reply` in the wire format of each API, whole or as stream events."""
+"""A `Reply` as Anthropic and OpenAI send it, whole or streamed, and the helpers that the other formats share."""
 
 import json
 import re
 import time
+from typing import NamedTuple
 from uuid import uuid4
 
+_SSE = "text/event-stream; charset=utf-8"
 _CHAT_STOPS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 _INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 _ERROR_TYPES = {
@@ -17,19 +19,39 @@ _ERROR_TYPES = {
 }
 
 
+class Stream(NamedTuple):
+    content_type: str
+    chunks: list
+    opening: int
+    """How many chunks it takes to deliver the first content."""
+
+
 def whole(seen, reply):
     writers = {"messages": _message, "chat": _completion, "responses": _response, "compact": _compaction}
-    return writers.get(seen.api, _embeddings)(seen, reply)
+    return writers[seen.api](seen, reply)
 
 
-def events(seen, reply):
-    """The encoded events of a stream, and how many of them it takes to deliver the first content."""
-    stream = {"messages": _message_events, "chat": _completion_events, "responses": _response_events}[seen.api]
-    chunks = list(stream(seen, reply))
+def stream(seen, reply):
     if seen.api == "chat":
-        return [f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks] + [b"data: [DONE]\n\n"], 2
-    first = next((index for index, chunk in enumerate(chunks) if chunk["type"].endswith(("k_delta", ".delta"))), 0)
-    return [f"event: {chunk['type']}\ndata: {json.dumps(chunk)}\n\n".encode() for chunk in chunks], first + 1
+        events = list(_completion_events(seen, reply))
+        if reply.error:
+            events[2:] = [error(seen, reply.error)]
+        return Stream(_SSE, [f"data: {data}\n\n".encode() for data in [*map(json.dumps, events), "[DONE]"]], 2)
+    events = list((message_events if seen.api == "messages" else _response_events)(seen, reply))
+    opening = events_to_first_content(events)
+    if reply.error:
+        events[opening:] = [{"type": "error"} | error(seen, reply.error)]
+    return named_events(events, opening)
+
+
+def named_events(events, opening):
+    return Stream(
+        _SSE, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events], opening
+    )
+
+
+def events_to_first_content(events):
+    return next((index for index, event in enumerate(events) if event["type"].endswith(("k_delta", ".delta"))), 0) + 1
 
 
 def error(seen, failure):
@@ -40,65 +62,74 @@ def error(seen, failure):
     return {"error": {**details, "param": None, "code": failure.type or None}}
 
 
-def _id(prefix):
+def new_id(prefix):
     return prefix + uuid4().hex[:24]
 
 
-def _stop(reply):
-    return reply.stop or ("tool_use" if reply.tools else "end_turn")
+def as_object(arguments):
+    return json.loads(arguments) if isinstance(arguments, str) else arguments
 
 
-def _json(arguments):
+def as_json(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
-def _pieces(text):
+def pieces(text):
     """Word by word, but a long text in at most a few dozen pieces."""
     words = re.findall(r"\S+\s*|\s+", text)
     size = len(words) // 32 + 1
     return ["".join(words[start : start + size]) for start in range(0, len(words), size)]
 
 
-def _all_input(reply):
+def all_input(reply):
     return reply.input_tokens + reply.cache_read + reply.cache_write
 
 
 def _cache_details(reply):
-    return {"cached_tokens": reply.cache_read} | (
-        {"cache_write_tokens": reply.cache_write} if reply.cache_write else {}
-    )
+    details = {"cached_tokens": reply.cache_read}
+    if reply.cache_write:
+        details["cache_write_tokens"] = reply.cache_write
+    if reply.long_cache_write:
+        short = reply.cache_write - reply.long_cache_write
+        details["cache_write_tokens_details"] = {"ttl_30m_tokens": short, "ttl_12h_tokens": reply.long_cache_write}
+    return details
 
 
 def _message(seen, reply):
-    content = [{"type": "text", "text": reply.text}] if reply.text else []
-    content += [{"type": "tool_use", "id": _id("toolu_"), "name": name, "input": args} for name, args in reply.tools]
+    content = []
+    if reply.thinking:
+        content.append({"type": "thinking", "thinking": reply.thinking, "signature": seen.thinking_signature})
+    content += [{"type": "text", "text": reply.text}] if reply.text else []
+    content += [{"type": "tool_use", "id": new_id("toolu_"), "name": name, "input": args} for name, args in reply.tools]
+    usage = {
+        "input_tokens": reply.input_tokens,
+        "cache_read_input_tokens": reply.cache_read,
+        "cache_creation_input_tokens": reply.cache_write,
+        "output_tokens": reply.output_tokens,
+    }
+    if long := reply.long_cache_write:
+        short = reply.cache_write - long
+        usage["cache_creation"] = {"ephemeral_5m_input_tokens": short, "ephemeral_1h_input_tokens": long}
+    if reply.thinking_tokens:
+        usage["output_tokens_details"] = {"thinking_tokens": reply.thinking_tokens}
     return {
-        "id": _id("msg_"),
+        "id": new_id("msg_"),
         "type": "message",
         "role": "assistant",
-        "model": seen.model,
+        "model": seen.base_model,
         "content": content,
-        "stop_reason": _stop(reply),
+        "stop_reason": reply.stop_reason,
         "stop_sequence": None,
-        "usage": {
-            "input_tokens": reply.input_tokens,
-            "cache_read_input_tokens": reply.cache_read,
-            "cache_creation_input_tokens": reply.cache_write,
-            "output_tokens": reply.output_tokens,
-        },
+        "usage": usage,
     }
 
 
-def _message_events(seen, reply):
+def message_events(seen, reply):
     message = _message(seen, reply)
     start = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
     yield {"type": "message_start", "message": message | start}
     for index, block in enumerate(message["content"]):
-        if block["type"] == "text":
-            blank, deltas = {"text": ""}, [{"type": "text_delta", "text": piece} for piece in _pieces(block["text"])]
-        else:
-            pieces = _pieces(_json(block["input"]))
-            blank, deltas = {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+        blank, deltas = _block_deltas(block)
         yield {"type": "content_block_start", "index": index, "content_block": block | blank}
         for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
@@ -108,26 +139,39 @@ def _message_events(seen, reply):
     yield {"type": "message_stop"}
 
 
+def _block_deltas(block):
+    if block["type"] == "text":
+        return {"text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+    if block["type"] == "thinking":
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
+        signature = {"type": "signature_delta", "signature": block["signature"]}
+        return {"thinking": "", "signature": ""}, [*deltas, signature]
+    deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(as_json(block["input"]))]
+    return {"input": {}}, deltas
+
+
 def _completion(seen, reply):
     message = {"role": "assistant", "content": reply.text or (None if reply.tools else ""), "refusal": None}
+    if reply.thinking:
+        message["reasoning_content"] = reply.thinking
     if reply.tools:
         message["tool_calls"] = [
-            {"id": _id("call_"), "type": "function", "function": {"name": name, "arguments": _json(arguments)}}
+            {"id": new_id("call_"), "type": "function", "function": {"name": name, "arguments": as_json(arguments)}}
             for name, arguments in reply.tools
         ]
-    finish = _CHAT_STOPS.get(_stop(reply), reply.stop)
+    finish = _CHAT_STOPS.get(reply.stop_reason, reply.stop)
     return {
-        "id": _id("chatcmpl-"),
+        "id": new_id("chatcmpl-"),
         "object": "chat.completion",
         "created": int(time.time()),
         "model": seen.model,
         "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": finish}],
         "usage": {
-            "prompt_tokens": _all_input(reply),
+            "prompt_tokens": all_input(reply),
             "completion_tokens": reply.output_tokens,
-            "total_tokens": _all_input(reply) + reply.output_tokens,
+            "total_tokens": all_input(reply) + reply.output_tokens,
             "prompt_tokens_details": _cache_details(reply),
-            "completion_tokens_details": {"reasoning_tokens": 0},
+            "completion_tokens_details": {"reasoning_tokens": reply.thinking_tokens},
         },
     }
 
@@ -142,11 +186,13 @@ def _completion_events(seen, reply):
         return envelope | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}]}
 
     yield chunk({"role": "assistant", "content": ""})
-    for piece in _pieces(reply.text):
+    for piece in pieces(reply.thinking):
+        yield chunk({"reasoning_content": piece})
+    for piece in pieces(reply.text):
         yield chunk({"content": piece})
     for index, call in enumerate(choice["message"].get("tool_calls", [])):
         yield chunk({"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]})
-        for piece in _pieces(call["function"]["arguments"]):
+        for piece in pieces(call["function"]["arguments"]):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     yield chunk({}, choice["finish_reason"])
     if wants_usage:
@@ -155,14 +201,21 @@ def _completion_events(seen, reply):
 
 def _response(seen, reply):
     part = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
-    output = [{"id": _id("msg_"), "type": "message", "role": "assistant", "content": [part]}] if reply.text else []
+    output = [_reasoning(seen, reply)] if reply.thinking else []
+    output += [{"id": new_id("msg_"), "type": "message", "role": "assistant", "content": [part]}] if reply.text else []
     output += [
-        {"id": _id("fc_"), "type": "function_call", "call_id": _id("call_"), "name": name, "arguments": _json(args)}
+        {
+            "id": new_id("fc_"),
+            "type": "function_call",
+            "call_id": new_id("call_"),
+            "name": name,
+            "arguments": as_json(args),
+        }
         for name, args in reply.tools
     ]
-    finished = _stop(reply) in ("end_turn", "tool_use")
+    finished = reply.stop_reason in ("end_turn", "tool_use")
     return {
-        "id": _id("resp_"),
+        "id": new_id("resp_"),
         "object": "response",
         "created_at": int(time.time()),
         "model": seen.model,
@@ -174,13 +227,19 @@ def _response(seen, reply):
         "tool_choice": "auto",
         "tools": [],
         "usage": {
-            "input_tokens": _all_input(reply),
+            "input_tokens": all_input(reply),
             "input_tokens_details": _cache_details(reply),
             "output_tokens": reply.output_tokens,
-            "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": _all_input(reply) + reply.output_tokens,
+            "output_tokens_details": {"reasoning_tokens": reply.thinking_tokens},
+            "total_tokens": all_input(reply) + reply.output_tokens,
         },
     }
+
+
+def _reasoning(seen, reply):
+    summary = [{"type": "summary_text", "text": reply.thinking}]
+    hidden = {"encrypted_content": new_id("")} if "reasoning.encrypted_content" in seen.body.get("include", []) else {}
+    return {"id": new_id("rs_"), "type": "reasoning", "summary": summary} | hidden
 
 
 def _response_events(seen, reply):
@@ -199,14 +258,16 @@ def _item_events(item):
         [part], at = item["content"], {"item_id": item["id"], "content_index": 0}
         yield "output_item.added", {"item": item | {"status": "in_progress", "content": []}}
         yield "content_part.added", at | {"part": part | {"text": ""}}
-        for piece in _pieces(part["text"]):
+        for piece in pieces(part["text"]):
             yield "output_text.delta", at | {"delta": piece, "logprobs": []}
         yield "output_text.done", at | {"text": part["text"], "logprobs": []}
         yield "content_part.done", at | {"part": part}
+    elif item["type"] == "reasoning":
+        yield "output_item.added", {"item": {"id": item["id"], "type": "reasoning", "summary": []}}
     else:
         at = {"item_id": item["id"]}
         yield "output_item.added", {"item": item | {"status": "in_progress", "arguments": ""}}
-        for piece in _pieces(item["arguments"]):
+        for piece in pieces(item["arguments"]):
             yield "function_call_arguments.delta", at | {"delta": piece}
         yield "function_call_arguments.done", at | {"name": item["name"], "arguments": item["arguments"]}
     yield "output_item.done", {"item": item}
@@ -214,16 +275,5 @@ def _item_events(item):
 
 def _compaction(seen, reply):
     kept = {key: value for key, value in _response(seen, reply).items() if key in ("id", "created_at", "usage")}
-    summary = {"id": _id("cmp_"), "type": "compaction", "encrypted_content": _id("")}
+    summary = {"id": new_id("cmp_"), "type": "compaction", "encrypted_content": new_id("")}
     return kept | {"object": "response.compaction", "output": [summary]}
-
-
-def _embeddings(seen, reply):
-    texts = seen.body["input"] if isinstance(seen.body.get("input"), list) else [seen.body.get("input")]
-    vector = "AACAPwAAAAA=" if seen.body.get("encoding_format") == "base64" else [1.0, 0.0]
-    return {
-        "object": "list",
-        "model": seen.model,
-        "data": [{"object": "embedding", "index": index, "embedding": vector} for index in range(len(texts))],
-        "usage": {"prompt_tokens": reply.input_tokens, "total_tokens": reply.input_tokens},
-    }
