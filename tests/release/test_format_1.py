@@ -43,7 +43,7 @@ def test_each_stored_run_opens_whole(taximeter, run_id):
 
 def test_the_stopped_run_still_has_its_paid_response_to_resume_from(taximeter):
     [[(call, saved_response)]] = find_resumable(None, "suite.yaml", "eval").saved_responses.values()
-    assert call.tools == ["stock"] and "mugs" in saved_response.body
+    assert call.tools == ["stock"] and b"mugs" in saved_response.body
 
 
 def test_the_suite_replays_from_its_cassettes_into_the_old_store(taximeter):

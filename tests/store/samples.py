@@ -23,7 +23,7 @@ from taximeter.store.writer import StoreSink
 
 PRICE = Decimal("0.000547")
 TOOLS = (ToolSpec("calculator", "Evaluate.", {"type": "object", "properties": {"expression": {"type": "string"}}}),)
-RECEIPT = SavedResponse("request-key", "application/json", '{"content": "42"}')
+SAVED_RESPONSE = SavedResponse("request-key", "application/json", b'{"content": "42"}\x00\xff')
 
 
 def strict_sink(directory=None, **options):
@@ -87,7 +87,7 @@ def start(sink, run, *names):
     sink.run_started(replace(run, cases=()), {name: f"print of {name}" for name in names})
 
 
-def announce(sink, trial_id, call, saved_response=RECEIPT):
+def announce(sink, trial_id, call, saved_response=SAVED_RESPONSE):
     without_results = tuple(replace(each, result=None, is_error=False) for each in call.tool_calls)
     sink.call_started(trial_id, lost(call))
     sink.call_finished(trial_id, replace(call, tool_calls=without_results), saved_response)

@@ -111,11 +111,11 @@ def test_reading_creates_nothing():
 
 def test_an_older_store_is_migrated_and_a_failed_migration_changes_nothing(monkeypatch):
     store(run_of(trial()))
-    released, addition = database.MIGRATIONS, "ALTER TABLE runs ADD COLUMN added TEXT"
-    monkeypatch.setattr(database, "MIGRATIONS", (*released, f"{addition}; not sql"))
+    released, addition = database.FORMATS, lambda opened: opened.execute("ALTER TABLE runs ADD COLUMN added TEXT")
+    monkeypatch.setattr(database, "FORMATS", (*released, (addition, lambda opened: opened.execute("not sql"))))
     with pytest.raises(UsageError):
         Store.open()
-    monkeypatch.setattr(database, "MIGRATIONS", (*released, addition))
+    monkeypatch.setattr(database, "FORMATS", (*released, (addition,)))
     assert Store.open().load().cost.dollars == 2 * PRICE
     assert query("SELECT added, user_version FROM runs, pragma_user_version") == [(None, len(released) + 1)]
 

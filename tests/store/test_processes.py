@@ -1,7 +1,7 @@
 """Real processes, killed and racing."""
 
 import pytest
-from store.samples import PRICE, RECEIPT, query, run_of, store, trial
+from store.samples import PRICE, SAVED_RESPONSE, query, run_of, store, trial
 
 from taximeter.errors import UsageError
 from taximeter.records import TrialId
@@ -51,7 +51,7 @@ def test_kill_during_case_four_of_ten_keeps_three_results_and_its_calls(python):
     left = find_resumable(None, "suite.yaml", "eval")
     assert [each.case for each in left.trials] == ["case 1", "case 2", "case 3"]
     assert [call.id for call in left.other_calls] == ["paid", "in flight"]
-    assert left.saved_responses == {TrialId("case 4", 1): [(left.other_calls[0], RECEIPT)]}
+    assert left.saved_responses == {TrialId("case 4", 1): [(left.other_calls[0], SAVED_RESPONSE)]}
 
 
 @pytest.mark.parametrize("heard", [1, 40, 300])

@@ -2,7 +2,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from store.samples import PRICE, RECEIPT, announce, call, play, query, run_of, start, store, strict_sink, trial
+from store.samples import PRICE, SAVED_RESPONSE, announce, call, play, query, run_of, start, store, strict_sink, trial
 
 from taximeter.errors import UsageError
 from taximeter.records import Cost, Run, Stop, TrialId
@@ -21,7 +21,11 @@ def test_the_total_covers_every_leg_and_a_reused_call_counts_once():
 
     left = resumable()
     assert (left.run.id, left.run.started_at, left.run.seconds) == (first.id, first.started_at, 7.0)
-    assert (left.trials, left.other_calls, left.saved_responses) == (done, [paid], {TrialId("d", 1): [(paid, RECEIPT)]})
+    assert (left.trials, left.other_calls, left.saved_responses) == (
+        done,
+        [paid],
+        {TrialId("d", 1): [(paid, SAVED_RESPONSE)]},
+    )
     assert left.fingerprints["d"] == "print of d"
 
     sink, second = strict_sink(), run_of(*left.trials, trial("d", calls=[paid]), id=first.id)
@@ -32,7 +36,7 @@ def test_the_total_covers_every_leg_and_a_reused_call_counts_once():
 
     assert Store.open().load() == second
     assert [str(row.cost) for row in Store.open().runs()] == ["$0.002188"]
-    assert query("SELECT * FROM receipts") == []
+    assert query("SELECT * FROM saved_responses") == []
 
 
 def test_a_call_that_is_announced_again_is_not_lost_again():
@@ -64,7 +68,7 @@ def test_edited_and_removed_cases_are_set_aside_but_stay_on_the_bill():
     assert [each.id for each in loaded.other_calls] == [each.id for each in list(run.calls())[2:]]
     assert loaded.cost == run.cost
     assert left.trials[0].trace == run.cases[1].trials[0].trace
-    assert query("SELECT * FROM receipts") == []
+    assert query("SELECT * FROM saved_responses") == []
 
 
 def test_trials_that_a_resumed_run_no_longer_wants_stay_on_the_bill():
@@ -85,18 +89,18 @@ def test_a_resumed_run_that_stops_early_loses_no_earlier_trial():
 
 
 @pytest.mark.parametrize(("kind", "keep_text"), [("chat", True), ("trace", True), ("audit", True), ("eval", False)])
-def test_receipts_are_kept_only_where_they_can_be_used(kind, keep_text):
+def test_saved_responses_are_kept_only_where_they_can_be_used(kind, keep_text):
     store(run_of(trial(verdict="error"), kind=kind), strict_sink(keep_text=keep_text))
-    assert query("SELECT * FROM receipts") == []
+    assert query("SELECT * FROM saved_responses") == []
 
 
-def test_a_verdict_drops_the_receipts_of_abandoned_attempts_too():
+def test_a_verdict_drops_the_saved_responses_of_abandoned_attempts_too():
     sink = strict_sink()
     start(sink, Run(), "sums")
     announce(sink, TrialId("sums", 1), call())
     play(sink, trial(verdict="fail"))
     announce(sink, TrialId("sums", 1), call())
-    assert query("SELECT * FROM receipts") == []
+    assert query("SELECT * FROM saved_responses") == []
     assert Store.open().load().other_calls.cost == Cost(2 * PRICE, 2 * PRICE, 2, 0)
 
 
@@ -116,3 +120,11 @@ def test_a_killed_leg_lasts_until_the_last_thing_it_stored():
     announce(sink, TrialId("sums", 1), call(started_at=began + 3, seconds=2.0))
     del sink
     assert resumable().run.seconds == pytest.approx(5)
+
+
+def test_each_variant_is_resumed_on_its_own():
+    plain, small = store(run_of(trial())), store(run_of(trial(), variant="small", group="g"))
+    store(run_of(trial(), variant="large", group="g"))
+    assert find_resumable(None, "suite.yaml", "eval").run.id == plain.id
+    found = find_resumable(None, "suite.yaml", "eval", "small").run
+    assert (found.id, found.variant, found.group) == (small.id, "small", "g")

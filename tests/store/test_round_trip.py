@@ -10,9 +10,12 @@ from store.samples import PRICE, announce, call, lost, play, query, run_of, star
 from taximeter.errors import UsageError
 from taximeter.records import (
     Attachment,
+    AuditFinding,
     Before,
+    CacheBreakpoint,
     Call,
     CaseResult,
+    CheckResult,
     Complaint,
     Cost,
     Message,
@@ -35,6 +38,10 @@ def full_call():
         parent_id="p",
         parent_tool_call_id="t",
         agent="subagent",
+        role="judge",
+        gaps=("tools", "parent"),
+        cache_breakpoints=(CacheBreakpoint("system", 0, 3, "1h"),),
+        provider_tool_calls=(ToolCall("web_search", {"q": "x"}, "s1", "found", by_provider=True),),
         turn=2,
         attribution="inferred",
         raw_stop_reason="stop",
@@ -53,7 +60,10 @@ def full_call():
         started_at=1.5,
         first_chunk_seconds=0.1,
         seconds=0.25,
-        tool_calls=(ToolCall("search", "not json", "t1", "set directly", True), ToolCall("unanswered")),
+        tool_calls=(
+            ToolCall("search", "not json", "t1", "set directly", True, original_result="real"),
+            ToolCall("unanswered"),
+        ),
         messages=(picture, Message("tool", "no", tool_call_id="x", is_error=True)),
     )
 
@@ -63,7 +73,9 @@ def test_the_sample_sets_every_field_of_a_call():
 
 
 def test_a_run_loads_as_it_was_written():
-    failed = trial("b", 1, "fail", [full_call(), call(cost=None)], complaints=(Complaint("wrong", "id", 2),))
+    failed = trial("b", 1, "fail", [full_call(), call(cost=None)], complaints=(Complaint("wrong", "id", 2, True),))
+    checks = (CheckResult("tool_call: a", 1, "pass", "it was called"), CheckResult("judge", None, "fail", "rude"))
+    failed = replace(failed, checks=checks, ended_by="user", notes=("the user left",))
     crashed = trial("b", 2, "error", [], traceback="Traceback", turns=(TurnLog("hi", None),), started_at=3.0)
     judged = CaseResult(
         name="b",
@@ -71,22 +83,31 @@ def test_a_run_loads_as_it_was_written():
         trials=(failed, crashed),
         tags=("slow",),
         known_failing=True,
+        measured=True,
         explanation="not luck",
         diagnosis=("a\nb",),
         before=Before(9, 10, PRICE),
     )
     cases = (judged, *run_of(trial("a")).cases, CaseResult(name="never ran", verdict="error"))
     others = Trace([call(attribution="none", replayed=True)])
-    run = store(Run(suite="s.yaml", cases=cases, other_calls=others, notes=("note",), stop=Stop("budget", "spent")))
+    finding = AuditFinding(
+        sabotage="hide", outcome="noticed", crashed=True, advice=("a", "b"), cases=(("b", "noticed"),)
+    )
+    run = Run(suite="s.yaml", cases=cases, other_calls=others, notes=("note",), stop=Stop("budget", "spent"))
+    run = store(replace(run, findings=(finding,), variant="small", group="g1"))
 
     loaded = Store.open().load()
 
     assert loaded == run
     assert loaded.cost == run.cost == Cost(3 * PRICE, 2 * PRICE, 4, 1)
-    assert vars(loaded.trials[0].complaints[0]) == {"call_id": "id", "turn": 2}
+    assert vars(loaded.trials[0].complaints[0]) == {"call_id": "id", "turn": 2, "crash": True}
+    assert query("SELECT name, count(*) FROM checks WHERE verdict = 'fail' GROUP BY name") == [("judge", 1)]
     assert Store.open().fingerprints(run.id) == {case.name: f"print of {case.name}" for case in cases}
     [row] = Store.open().runs()
     assert (row.id, row.cases, row.cases_passed, row.passes, row.failures, row.cost) == (run.id, 3, 1, 1, 1, run.cost)
+    assert (row.variant, row.models, row.measured) == ("small", ("claude-haiku-4-5",), True)
+    store(Run())
+    assert Store.open().runs(group="g1") == [row]
 
 
 awkward = st.text(st.sampled_from("a7'\"\\\n\0%é😀\ud83d\ude00\udc80"), max_size=6)
@@ -241,20 +262,25 @@ def test_without_text_nothing_that_was_said_reaches_the_disk():
     said = call(
         secret,
         **dict.fromkeys(("text", "reasoning", "system", "error"), secret),
-        tool_calls=(ToolCall("search", {"q": secret}, "t1", secret, True),),
+        tool_calls=(ToolCall("search", {"q": secret}, "t1", secret, True, original_result=secret),),
+        provider_tool_calls=(ToolCall("web", secret, "t2", secret, by_provider=True),),
         offered_tools=(ToolSpec("search", secret, {"description": secret}),),
         settings={"stop": [secret], "max_tokens": 5},
         usage={"note": secret},
     )
     words = {"turns": (TurnLog(secret, secret),), "complaints": (Complaint(secret),), "traceback": secret}
+    words |= {"notes": (secret,), "checks": (CheckResult(f"reply_contains: {secret}", 1, "fail", secret),) * 2}
+    finding = AuditFinding(sabotage="hide", outcome="unnoticed", advice=(secret,))
     case = CaseResult(name="a", verdict="error", trials=(trial("a", 1, "error", [said], **words),), diagnosis=(secret,))
     for kind, suite in (("eval", "suite.yaml"), ("trace", f"node agent.js {secret}")):
         others = Trace([replace(said, id="other")])
         run = Run(kind=kind, suite=suite, cases=(case,), other_calls=others, stop=Stop("provider", secret))
-        store(run, strict_sink(keep_text=False))
+        store(replace(run, findings=(finding,)), strict_sink(keep_text=False))
 
     assert not any(secret.encode() in path.read_bytes() for path in store_directory().glob("runs.db*"))
     loaded = Store.open().load()
     assert (loaded.suite, loaded.cost) == ("node", run.cost)
-    assert loaded.trials[0].trace.tool_calls == [ToolCall("search", NOT_KEPT, "t1", NOT_KEPT, True)]
+    assert loaded.trials[0].trace.tool_calls[1] == ToolCall("search", NOT_KEPT, "t1", NOT_KEPT, True, False, NOT_KEPT)
+    assert [check.name for check in loaded.trials[0].checks] == ["reply_contains", "reply_contains #2"]
+    assert {call.gaps for call in loaded.calls()} == {("request", "reply")}
     assert not Store.open().keeps_text(run.id)

@@ -168,7 +168,7 @@ class Exchange:
         self._recorded = recording.take(self._key) if recording else None
         if reusable:
             self._reused, saved_response = reusable
-            self.answer = Answer(200, {"content-type": saved_response.content_type}, saved_response.body.encode())
+            self.answer = Answer(200, {"content-type": saved_response.content_type}, saved_response.body)
         elif self._recorded:
             self.answer = self._recorded.answer
         elif recording and recording.offline:

@@ -25,4 +25,4 @@ def saved_response_for(key: str, answer: Answer) -> SavedResponse | None:
     content_type = answer.headers.get("content-type", "")
     if answer.status != 200 or not ("json" in content_type or "event-stream" in content_type):
         return None
-    return SavedResponse(key, content_type, answer.body.decode(errors="replace"))
+    return SavedResponse(key, content_type, answer.body)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from typing import Any, Literal
 
-from taximeter.records.messages import Message, ToolCall, ToolSpec
+from taximeter.records.messages import CacheBreakpoint, Message, ToolCall, ToolSpec
 
 MAIN = "main"
 COMPACTOR = "compactor"
@@ -25,7 +25,7 @@ Gap = Literal["request", "reply", "tools", "results", "parent", "redacted"]
 
 UNSEEN = "unseen"
 """The `api` of a connection to a provider that no transport read."""
-_RETRIEVAL_APIS = ("embeddings", "rerank")
+RETRIEVAL_APIS = ("embeddings", "rerank")
 
 
 def new_call_id() -> str:
@@ -97,6 +97,8 @@ class Call:
     system: str = field(default="", repr=False)
     messages: tuple[Message, ...] = field(default=(), repr=False)
     offered_tools: tuple[ToolSpec, ...] = field(default=(), repr=False)
+    cache_breakpoints: tuple[CacheBreakpoint, ...] | None = field(default=None, repr=False)
+    """Where the request asked for caching, or None when that is not known."""
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     """The rest of the request: `model` as asked for, `max_tokens`, `stream`, `tool_choice` and so on."""
 
@@ -131,7 +133,16 @@ _KEYS = (*(call_field.name for call_field in fields(Call)), "tools")
 
 def is_retrieval(call: Call) -> bool:
     """An embedding or a rerank is in the bill, but is no agent and no step of a conversation."""
-    return call.api in _RETRIEVAL_APIS
+    return call.api in RETRIEVAL_APIS
+
+
+def billed_to(call: Call) -> str:
+    """The call's line in a bill by agent. Judges, the simulated user and embeddings each have one of their own."""
+    if call.role != "agent":
+        return call.role
+    if is_retrieval(call):
+        return call.api
+    return f"{call.agent} (agent)" if call.agent in (JUDGE, USER, *RETRIEVAL_APIS) else call.agent
 
 
 def is_unread(call: Call) -> bool:

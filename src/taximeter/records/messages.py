@@ -60,6 +60,22 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
+class CacheBreakpoint:
+    """A place up to which a request asked the provider to cache its prompt."""
+
+    section: Literal["tools", "system", "messages"]
+    index: int = 0
+    """Which of the call's offered tools or messages it is in. It is 0 for the system prompt."""
+    chars: int | None = None
+    """How many characters of that system prompt or message come before it, or None when it is at the end."""
+    ttl: str | None = None
+    """The lifetime as the request wrote it, such as `1h`, or None for the default."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"section": self.section, "index": self.index, "chars": self.chars, "ttl": self.ttl}
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One message. Each tool result is a message of its own, with the role `tool`."""
 

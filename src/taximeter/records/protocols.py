@@ -22,13 +22,13 @@ class SavedResponse:
 
     request_key: str
     content_type: str
-    body: str
+    body: bytes
 
 
 class Sink:
     """Hears what a run does; a subclass takes the events that it needs. All that it is given is already redacted.
 
-    `call_started` and `call_finished` come from any thread, with no place for a call that has no owner.
+    `call_started` and `call_finished` come from any thread, with no trial id for a call that has no owner.
     A call that a second attempt at a trial reuses is finished twice under one id, and counts once.
     """
 
@@ -45,7 +45,7 @@ class Sink:
         """Its tool calls have no results yet: those arrive in the messages of later calls."""
 
     def trial_finished(self, trial: Trial) -> None:
-        """Calls at its place that are not in its trace belong to the run's `other_calls`."""
+        """Calls made under its id that are not in its trace belong to the run's `other_calls`."""
 
     def case_finished(self, case: CaseResult) -> None:
         """Once per case, in the suite's order."""

@@ -9,7 +9,7 @@ from math import comb, sqrt
 from statistics import fmean
 from typing import Literal
 
-from taximeter.records.call import Call
+from taximeter.records.call import Call, billed_to
 from taximeter.records.cost import Cost
 from taximeter.records.trace import Trace, cost_by
 from taximeter.records.trial import Trial, Verdict
@@ -51,6 +51,8 @@ class CaseResult:
     tags: tuple[str, ...] = ()
     known_failing: bool = False
     """Its `fail` is reported but does not turn the run red."""
+    measured: bool = False
+    """It was held to a pass rate of zero, so its `pass` says nothing about its trials."""
     explanation: str = ""
     """The gate's sentence, such as "passed 10/10 before, 1/8 now: not luck"."""
     diagnosis: tuple[str, ...] = ()
@@ -107,6 +109,11 @@ class AuditFinding:
     cases: tuple[tuple[str, str], ...] = ()
     """The cases of the run that hold its sabotaged trials: each one's name, and its outcome or `not_applied`."""
 
+    @property
+    def note(self) -> str:
+        """The finding as one text, as the `notes` of a JSON report and of an older stored audit have it."""
+        return "\n".join([f"{self.outcome}: {self.sabotage}", *self.advice])
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
@@ -139,6 +146,21 @@ class Run:
     def trials(self) -> list[Trial]:
         return [trial for case in self.cases for trial in case.trials]
 
+    @property
+    def measured(self) -> bool:
+        """Trials failed, and no pass rate was asked of them. Such a run is a measurement, and is not shown as green."""
+        return any(case.measured and case.failures for case in self.cases)
+
+    @property
+    def other_notes(self) -> list[str]:
+        """The notes that do not repeat a finding."""
+        repeated = {finding.note for finding in self.findings}
+        return [note for note in self.notes if note not in repeated]
+
+    def audit_outcomes(self) -> dict[str, str]:
+        """The outcome of each sabotaged trial of an audit, by the name of its case."""
+        return {name: outcome for finding in self.findings for name, outcome in finding.cases}
+
     def calls(self) -> Iterator[Call]:
         for trial in self.trials:
             yield from trial.trace
@@ -149,7 +171,7 @@ class Run:
         return sum((case.cost for case in self.cases), self.other_calls.cost)
 
     def cost_by_agent(self) -> dict[str, Cost]:
-        return cost_by(self.calls(), lambda call: call.agent)
+        return cost_by(self.calls(), billed_to)
 
     def cost_by_model(self) -> dict[str, Cost]:
         return cost_by(self.calls(), lambda call: call.model)
@@ -199,3 +221,9 @@ class RunSummary:
     passes: int
     failures: int
     cost: Cost
+    variant: str | None = None
+    group: str | None = None
+    models: tuple[str, ...] = ()
+    """The models that the agent talked to, in the order of their first use."""
+    measured: bool = False
+    """As `Run.measured`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, overload
 
-from taximeter.records.call import Call
+from taximeter.records.call import Call, billed_to
 from taximeter.records.cost import Cost, decimal_text
 from taximeter.records.messages import ToolCall
 
@@ -53,7 +53,7 @@ class Trace(Sequence[Call]):
         return [tool_call for call in self for tool_call in (*call.provider_tool_calls, *call.tool_calls)]
 
     def cost_by_agent(self) -> dict[str, Cost]:
-        return cost_by(self, lambda call: call.agent)
+        return cost_by(self, billed_to)
 
     def cost_by_model(self) -> dict[str, Cost]:
         return cost_by(self, lambda call: call.model)

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from taximeter.errors import UsageError
 from taximeter.records import json_default
-from taximeter.store.migrations import MIGRATIONS
+from taximeter.store.migrations import FORMATS
 
 FILE_NAME = "runs.db"
 LOCKS = "locks"
@@ -58,10 +58,11 @@ def explain(error: Exception, directory: Path) -> str:
 class Database:
     """One connection, for any thread. Text that UTF-8 cannot hold (a lone surrogate) is kept as a BLOB."""
 
-    def __init__(self, directory: Path, options: str) -> None:
+    def __init__(self, directory: Path, options: str | None) -> None:
+        """`options` are those of SQLite's URIs. With None, this is an empty temporary file and not the store."""
         self.directory = directory
         self._connection = sqlite3.connect(
-            f"{(directory / FILE_NAME).as_uri()}?{options}",
+            "" if options is None else f"{(directory / FILE_NAME).as_uri()}?{options}",
             uri=True,
             timeout=PATIENCE_SECONDS,
             isolation_level=None,
@@ -94,8 +95,7 @@ class Database:
                 frozen = not os.access(directory, os.W_OK) and not (directory / f"{FILE_NAME}-wal").exists()
                 database = cls(directory, "immutable=1" if frozen else "mode=rw")
                 if database._format() > 0:
-                    database._migrate()
-                    return database
+                    return database._up_to_date()
         except (sqlite3.Error, OSError) as error:
             raise UsageError(explain(error, directory)) from error
         raise NoStoreError(f"no runs are stored in {directory}; run `taximeter eval` here first, or set TAXIMETER_DIR")
@@ -160,10 +160,10 @@ class Database:
         path = self.directory / FILE_NAME
         if tables and owner != _APPLICATION_ID:
             raise UsageError(f"{path} is not a taximeter run store; set TAXIMETER_DIR to another folder")
-        if found > len(MIGRATIONS):
+        if found > len(FORMATS):
             raise UsageError(
                 f"the run store {path} was written by a newer taximeter (format {found}; this one knows up to "
-                f"{len(MIGRATIONS)}); upgrade taximeter, or set TAXIMETER_DIR to another folder"
+                f"{len(FORMATS)}); upgrade taximeter, or set TAXIMETER_DIR to another folder"
             )
         return int(found)
 
@@ -180,15 +180,30 @@ class Database:
                     raise
                 time.sleep(0.01)
 
+    def _up_to_date(self) -> Self:
+        """An older store that cannot be written is read through a temporary copy, which takes the migrations."""
+        try:
+            self._migrate()
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
+                raise
+            copy = type(self)(self.directory, None)
+            self._connection.backup(copy._connection)
+            self.close()
+            copy._migrate()
+            copy.execute("PRAGMA query_only = ON")
+            return copy
+        return self
+
     def _migrate(self) -> None:
-        if self._format() == len(MIGRATIONS):
+        if self._format() == len(FORMATS):
             return
         with self.transaction(write=True):
-            for migration in MIGRATIONS[self._format() :]:  # asked again: another process may have won the race
-                for statement in migration.split(";"):
-                    self.execute(statement)
+            for migrations in FORMATS[self._format() :]:  # asked again: another process may have won the race
+                for migrate in migrations:
+                    migrate(self)
             self.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            self.execute(f"PRAGMA user_version = {len(FORMATS)}")
 
 
 def is_busy(error: sqlite3.Error) -> bool:

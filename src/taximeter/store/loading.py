@@ -3,12 +3,15 @@
 import json
 from collections import defaultdict
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
+from typing import Any
 
 from taximeter.records import (
+    AuditFinding,
     Before,
     CaseResult,
+    CheckResult,
     Complaint,
     Cost,
     DeferredTrace,
@@ -33,15 +36,21 @@ from taximeter.store.totals import (
 )
 
 _RUN = """
-SELECT kind, suite, verdict, stop_cause, stop_message, notes, started_at, seconds FROM runs WHERE id = ?
+SELECT kind, suite, verdict, stop_cause, stop_message, notes, started_at, seconds, findings, variant, group_id
+FROM runs WHERE id = ?
 """
 _CASES = """
-SELECT name, verdict, tags, known_failing, explanation, diagnosis, before_passed, before_trials, before_cost_per_trial
+SELECT name, verdict, tags, known_failing, measured, explanation, diagnosis,
+    before_passed, before_trials, before_cost_per_trial
 FROM cases WHERE run_id = ? ORDER BY position
 """
 _TRIALS = f"""
-SELECT case_name, trial, verdict, turns, complaints, traceback, started_at, seconds, call_keys, {COST_COLUMNS}
+SELECT case_name, trial, verdict, turns, complaints, traceback, ended_by, notes, started_at, seconds, call_keys,
+    {COST_COLUMNS}
 FROM trials WHERE run_id = ? ORDER BY case_name, trial
+"""
+_CHECKS = """
+SELECT case_name, trial, name, turn, verdict, reason FROM checks WHERE run_id = ? ORDER BY case_name, trial, position
 """
 _HALF_DONE_TRIALS = f"""
 SELECT case_name, trial, min(started_at), max(started_at + seconds), group_concat(key), {SUM_OF_CALLS}
@@ -50,7 +59,9 @@ FROM {OUTSIDE_TRIALS} AND {HALF_DONE} GROUP BY case_name, trial
 
 
 def load_run(database: Database, run_id: str) -> Run:
-    kind, suite, verdict, cause, message, notes, started_at, seconds = database.row(_RUN, (run_id,))
+    kind, suite, verdict, cause, message, notes, started_at, seconds, findings, variant, group = database.row(
+        _RUN, (run_id,)
+    )
     trials, others = finished_trials(database, run_id), "1"
     if verdict is None:
         trials, others = trials + _half_done_trials(database, run_id), f"NOT ({HALF_DONE})"
@@ -66,12 +77,19 @@ def load_run(database: Database, run_id: str) -> Run:
         other_calls=_other_calls(database, run_id, others),
         notes=tuple(json.loads(notes)) if verdict else (unfinished,),
         stop=Stop(cause, message) if cause else None,
+        findings=tuple(_finding(**finding) for finding in json.loads(findings)),
+        variant=variant,
+        group=group,
         started_at=started_at,
         seconds=seconds if verdict else seconds_so_far(database, run_id),
     )
 
 
 def finished_trials(database: Database, run_id: str) -> list[Trial]:
+    checks = defaultdict(list)
+    shared = cache(CheckResult)  # Most trials of a case have the same results.
+    for case, number, *result in database.rows(_CHECKS, (run_id,)):
+        checks[case, number].append(shared(*result))
     return [
         Trial(
             case=case,
@@ -79,13 +97,16 @@ def finished_trials(database: Database, run_id: str) -> list[Trial]:
             verdict=verdict,
             turns=tuple([TurnLog(turn["prompt"], turn["reply"]) for turn in json.loads(turns)]),
             complaints=tuple([Complaint(**each) for each in json.loads(complaints)]) if complaints != "[]" else (),
+            checks=tuple(checks.get((case, number), ())),
+            ended_by=ended_by,
+            notes=_texts(notes),
             traceback=traceback,
             trace=_deferred(database, run_id, keys, read_cost(*cost)),
             started_at=started_at,
             seconds=seconds,
         )
-        for case, number, verdict, turns, complaints, traceback, started_at, seconds, keys, *cost in database.rows(
-            _TRIALS, (run_id,)
+        for case, number, verdict, turns, complaints, traceback, ended_by, notes, started_at, seconds, keys, *cost in (
+            database.rows(_TRIALS, (run_id,))
         )
     ]
 
@@ -130,7 +151,9 @@ def _cases(database: Database, run_id: str, trials: list[Trial]) -> tuple[CaseRe
     for trial in trials:
         by_case[trial.case].append(trial)
     cases = []
-    for name, verdict, tags, known_failing, explanation, diagnosis, *before in database.rows(_CASES, (run_id,)):
+    for name, verdict, tags, known_failing, measured, explanation, diagnosis, *before in database.rows(
+        _CASES, (run_id,)
+    ):
         own = by_case.pop(name, [])
         case = CaseResult(
             name=name,
@@ -138,6 +161,7 @@ def _cases(database: Database, run_id: str, trials: list[Trial]) -> tuple[CaseRe
             trials=tuple(own),
             tags=_texts(tags),
             known_failing=bool(known_failing),
+            measured=bool(measured),
             explanation=explanation if verdict else ("not judged: the run did not finish" if own else "not run"),
             diagnosis=_texts(diagnosis),
             before=_before(*before),
@@ -146,6 +170,10 @@ def _cases(database: Database, run_id: str, trials: list[Trial]) -> tuple[CaseRe
     # A chat need not name its case before its trial ends.
     cases += [CaseResult(name=name, verdict="error", trials=tuple(own)) for name, own in by_case.items()]
     return tuple(cases)
+
+
+def _finding(advice: list[str], cases: list[list[str]], **rest: Any) -> AuditFinding:
+    return AuditFinding(advice=tuple(advice), cases=tuple((name, outcome) for name, outcome in cases), **rest)
 
 
 def _texts(stored: str) -> tuple[str, ...]:

@@ -66,13 +66,13 @@ def _retire(database: Database, run_id: str, last_started_at: float) -> bool:
 
 
 def _delete_rows(database: Database, run_id: str) -> None:
-    for table in ("calls", "trials", "cases", "history"):
+    for table in ("calls", "trials", "checks", "cases", "history"):
         while rows := database.rows(f"SELECT rowid FROM {table} WHERE run_id = ? LIMIT ?", (run_id, _ROWS_PER_STEP)):
             keys = (to_json([key for (key,) in rows]),)
             with _step(database):
                 if table == "calls":
                     database.execute(f"DELETE FROM tool_calls WHERE call_key {_LISTED}", keys)
-                    database.execute(f"DELETE FROM receipts WHERE call_key {_LISTED}", keys)
+                    database.execute(f"DELETE FROM saved_responses WHERE call_key {_LISTED}", keys)
                 database.execute(f"DELETE FROM {table} WHERE rowid {_LISTED}", keys)
     with _step(database):
         database.execute("DELETE FROM content_uses WHERE run_id = ?", (run_id,))

@@ -1,5 +1,6 @@
 """Reads stored runs. Nothing here creates a store."""
 
+import json
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,13 +9,15 @@ from taximeter.records import Run, RunSummary
 from taximeter.store import locks
 from taximeter.store.database import Database, store_directory
 from taximeter.store.loading import load_run, read_fingerprints
-from taximeter.store.totals import COST_COLUMNS, read_cost, run_totals
+from taximeter.store.totals import COST_COLUMNS, agent_models, read_cost, run_totals
 
 NEWEST_FIRST = "ORDER BY last_started_at DESC, rowid DESC"
 
 _SUMMARIES = f"""
-SELECT id, kind, suite, verdict, started_at, cases, cases_passed, passes, failures, {COST_COLUMNS}
-FROM runs WHERE suite = coalesce(?, suite) {NEWEST_FIRST} LIMIT ?
+SELECT id, kind, suite, verdict, started_at, variant, group_id, models,
+    EXISTS (SELECT 1 FROM cases WHERE run_id = runs.id AND measured),
+    cases, cases_passed, passes, failures, {COST_COLUMNS}
+FROM runs WHERE suite = coalesce(?, suite) AND group_id IS coalesce(?, group_id) {NEWEST_FIRST} LIMIT ?
 """
 _MOST_NAMED = 5
 
@@ -32,10 +35,10 @@ class Store:
         """Raises `UsageError` if there is no store, or it is corrupt or from a newer version."""
         return cls(Database.existing(store_directory(directory)))
 
-    def runs(self, limit: int = 20, suite: str | None = None) -> list[RunSummary]:
-        """Newest first."""
+    def runs(self, limit: int = 20, suite: str | None = None, group: str | None = None) -> list[RunSummary]:
+        """Newest first. `group` keeps only the variants of one comparison."""
         with self.database.reading():
-            rows = self.database.rows(_SUMMARIES, (suite, min(limit, 1 << 62)))
+            rows = self.database.rows(_SUMMARIES, (suite, group, min(limit, 1 << 62)))
             return [self._summary(*row) for row in rows]
 
     def load(self, ref: str | None = None) -> Run:
@@ -84,7 +87,7 @@ class Store:
         raise UsageError(f"no stored run {ref!r}{did_you_mean(ref, [*ids, 'last']) or '; `taximeter runs` lists them'}")
 
     def _summary(self, *row: Any) -> RunSummary:
-        run_id, kind, suite, verdict, started_at, *totals = row
+        run_id, kind, suite, verdict, started_at, variant, group, models, measured, *totals = row
         cases, cases_passed, passes, failures, *cost = totals if verdict else run_totals(self.database, run_id)
         return RunSummary(
             id=run_id,
@@ -97,6 +100,10 @@ class Store:
             passes=passes,
             failures=failures,
             cost=read_cost(*cost),
+            variant=variant,
+            group=group,
+            models=tuple(json.loads(models) if verdict else agent_models(self.database, run_id)),
+            measured=bool(measured) and failures > 0,
         )
 
 

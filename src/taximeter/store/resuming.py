@@ -1,4 +1,4 @@
-"""What an earlier leg of a run left behind, for `--resume`."""
+"""What a run stored before it stopped, for `--resume`."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,14 +14,18 @@ from taximeter.store.loading import finished_trials, read_fingerprints
 from taximeter.store.reader import NEWEST_FIRST
 from taximeter.store.totals import OUTSIDE_TRIALS, seconds_so_far
 
-_LATEST = f"SELECT id, verdict, started_at, seconds FROM runs WHERE suite = ? AND kind = ? {NEWEST_FIRST} LIMIT 1"
+_LATEST = f"""
+SELECT id, verdict, started_at, seconds, group_id FROM runs
+WHERE suite = ? AND kind = ? AND variant IS ? {NEWEST_FIRST} LIMIT 1
+"""
 _UNDECIDED = f"""
-SELECT key, case_name, trial, request_key, content_type, body FROM calls LEFT JOIN receipts ON call_key = key
+SELECT key, case_name, trial, request_key, content_type FROM calls LEFT JOIN saved_responses ON call_key = key
 WHERE key IN (
     SELECT key FROM {OUTSIDE_TRIALS}
     UNION SELECT value FROM trials, json_each(call_keys) WHERE run_id = ? AND verdict = 'error'
 ) ORDER BY key
 """
+_BODY = "SELECT CAST(body AS BLOB) FROM saved_responses WHERE call_key = ?"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,16 +44,16 @@ class Unfinished:
     _reservation: locks.Lock = field(repr=False, compare=False)
 
 
-def find_resumable(directory: Path | None, suite: str, kind: RunKind) -> Unfinished | None:
-    """The latest run of this suite and kind, complete or not. Raises `UsageError` if it is still being written."""
+def find_resumable(directory: Path | None, suite: str, kind: RunKind, variant: str | None = None) -> Unfinished | None:
+    """The latest run of this suite, kind and variant, complete or not. Raises `UsageError` if it is still running."""
     try:
         database = Database.existing(store_directory(directory))
     except NoStoreError:
         return None
     with database.explaining(), database.transaction(write=True):
-        if not (latest := database.row(_LATEST, (suite, kind))):
+        if not (latest := database.row(_LATEST, (suite, kind, variant))):
             return None
-        run_id, verdict, started_at, seconds = latest
+        run_id, verdict, started_at, seconds, group = latest
         if not (reservation := locks.reserve(database.directory, run_id)):
             raise UsageError(
                 f"run {run_id} of {suite} is still running in another process; let it end, or stop it, before resuming"
@@ -59,11 +63,14 @@ def find_resumable(directory: Path | None, suite: str, kind: RunKind) -> Unfinis
         rows = database.rows(_UNDECIDED, (run_id, run_id))
         calls = read_calls(database, run_id, to_json([row[0] for row in rows]))
         saved_responses = defaultdict(list)
-        for call, (_, case, trial, *saved_response) in zip(calls, rows, strict=True):
-            if saved_response[0] is not None:
-                saved_responses[TrialId(case, trial)].append((call, SavedResponse(*saved_response)))
+        for call, (key, case, trial, request_key, content_type) in zip(calls, rows, strict=True):
+            if request_key is not None:
+                (body,) = database.execute(_BODY, (key,)).fetchone()  # `rows` would decode it
+                saved_responses[TrialId(case, trial)].append((call, SavedResponse(request_key, content_type, body)))
         return Unfinished(
-            run=Run(id=run_id, kind=kind, suite=suite, started_at=started_at, seconds=seconds),
+            run=Run(
+                id=run_id, kind=kind, suite=suite, variant=variant, group=group, started_at=started_at, seconds=seconds
+            ),
             fingerprints=read_fingerprints(database, run_id),
             trials=[trial for trial in finished_trials(database, run_id) if trial.verdict != "error"],
             saved_responses=dict(saved_responses),

@@ -2,32 +2,35 @@
 
 import time
 from collections.abc import Container, Mapping
+from dataclasses import asdict
 
 from taximeter.errors import UsageError
 from taximeter.records import Call, CaseResult, Run, SavedResponse, Trial, TrialId
 from taximeter.store import locks, textless
 from taximeter.store.database import Database, to_json
 from taximeter.store.loading import read_fingerprints
-from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, run_totals, seconds_so_far
+from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, agent_models, run_totals, seconds_so_far
 from taximeter.store.trial_writer import TrialWriter
 
 RESUMABLE = ("eval", "baseline")
 
 _TOTALS = f"cases, cases_passed, passes, failures, {COST_COLUMNS}"
 _REOPEN = f"""
-UPDATE runs SET (verdict, stop_cause, stop_message, {_TOTALS}) = ({", ".join(["NULL"] * 11)}),
-    notes = '[]', last_started_at = ?, seconds = ?, keeps_text = keeps_text AND ?
+UPDATE runs SET (verdict, stop_cause, stop_message, models, {_TOTALS}) = ({", ".join(["NULL"] * 12)}),
+    notes = '[]', findings = '[]', group_id = coalesce(?, group_id),
+    last_started_at = ?, seconds = ?, keeps_text = keeps_text AND ?
 WHERE id = ?
 """
 _CLOSE = f"""
-UPDATE runs SET (verdict, stop_cause, stop_message, notes, started_at, seconds, {_TOTALS}) = ({", ".join("?" * 14)})
-WHERE id = ?
+UPDATE runs SET (
+    verdict, stop_cause, stop_message, notes, started_at, seconds, findings, variant, group_id, models, {_TOTALS}
+) = ({", ".join("?" * 18)}) WHERE id = ?
 """
-_PLACES = f"SELECT case_name, trial FROM trials WHERE run_id = ? UNION SELECT case_name, trial FROM {OUTSIDE_TRIALS}"
+_TRIAL_IDS = f"SELECT case_name, trial FROM trials WHERE run_id = ? UNION SELECT case_name, trial FROM {OUTSIDE_TRIALS}"
 _JUDGE_CASE = """
 UPDATE cases SET (
-    verdict, tags, known_failing, explanation, diagnosis, before_passed, before_trials, before_cost_per_trial
-) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE run_id = ? AND name = ?
+    verdict, tags, known_failing, measured, explanation, diagnosis, before_passed, before_trials, before_cost_per_trial
+) = (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE run_id = ? AND name = ?
 """
 
 
@@ -47,16 +50,16 @@ class RunWriter:
             raise UsageError(f"run {run.id} is being written by another process")
         if stored := self.database.row("SELECT verdict, seconds FROM runs WHERE id = ?", (run.id,)):
             seconds = stored[1] if stored[0] else seconds_so_far(self.database, run.id)
-            self.database.execute(_REOPEN, (time.time(), seconds, self._keep_text, run.id))
+            self.database.execute(_REOPEN, (run.group, time.time(), seconds, self._keep_text, run.id))
             unchanged = read_fingerprints(self.database, run.id).items() & fingerprints.items()
             self._keep_only_cases({name for name, _ in unchanged})
             self.database.execute("DELETE FROM cases WHERE run_id = ?", (run.id,))
         else:
             suite = run.suite if self._keep_text else textless.run_without_text(run).suite
             self.database.execute(
-                "INSERT INTO runs (id, kind, suite, keeps_text, started_at, last_started_at, seconds)"
-                " VALUES (?, ?, ?, ?, ?, ?, 0)",
-                (run.id, run.kind, suite, self._keep_text, run.started_at, run.started_at),
+                "INSERT INTO runs (id, kind, suite, keeps_text, started_at, last_started_at, variant, group_id,"
+                " seconds) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
+                (run.id, run.kind, suite, self._keep_text, run.started_at, run.started_at, run.variant, run.group),
             )
         for position, (name, fingerprint) in enumerate(fingerprints.items()):
             insert = "INSERT INTO cases (run_id, name, position, fingerprint) VALUES (?, ?, ?, ?)"
@@ -79,7 +82,7 @@ class RunWriter:
         before, cost = case.before, case.before and case.before.cost_per_trial
         earlier = (before.passed, before.trials, None if cost is None else f"{cost:f}") if before else (None,) * 3
         diagnosis = to_json(case.diagnosis if self._keep_text else ())
-        judged = (case.verdict, to_json(case.tags), case.known_failing, case.explanation, diagnosis)
+        judged = (case.verdict, to_json(case.tags), case.known_failing, case.measured, case.explanation, diagnosis)
         self.database.execute(_JUDGE_CASE, (*judged, *earlier, self._run_id, case.name))
 
     def finish(self, run: Run) -> None:
@@ -95,7 +98,9 @@ class RunWriter:
         self._trials.add_other_calls(run.other_calls)
         stop = (run.stop.cause, run.stop.message) if run.stop else (None, None)
         outcome = (run.verdict, *stop, to_json(run.notes), run.started_at, run.seconds)
-        self.database.execute(_CLOSE, (*outcome, *run_totals(self.database, run.id), run.id))
+        findings, models = to_json(list(map(asdict, run.findings))), to_json(agent_models(self.database, run.id))
+        labels = (findings, run.variant, run.group, models)
+        self.database.execute(_CLOSE, (*outcome, *labels, *run_totals(self.database, run.id), run.id))
         if self._lock:
             self._lock.remove()
 
@@ -127,7 +132,7 @@ class RunWriter:
             self._trials.set_aside(TrialId(case.name, number))
 
     def _keep_only_cases(self, names: set[str]) -> None:
-        for name, trial in self.database.rows(_PLACES, (self._run_id, self._run_id)):
+        for name, trial in self.database.rows(_TRIAL_IDS, (self._run_id, self._run_id)):
             if trial is not None and name not in names:
                 self._trials.set_aside(TrialId(name, trial))
         for (name,) in self.database.rows("SELECT name FROM cases WHERE run_id = ?", (self._run_id,)):

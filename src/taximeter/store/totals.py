@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Any
 
 from taximeter.records import Cost
+from taximeter.records.call import RETRIEVAL_APIS
 from taximeter.store.database import Database
 
 COST_COLUMNS = "cost, spent, calls, unknown_calls"
@@ -42,6 +43,11 @@ SELECT seconds + max(
     coalesce((SELECT max(started_at + seconds) FROM {OUTSIDE_TRIALS}), 0) - last_started_at
 ) FROM runs WHERE id = ?
 """
+_MODELS = f"""
+SELECT model FROM calls
+WHERE run_id = ? AND role = 'agent' AND NOT rejected AND model != '' AND api NOT IN {RETRIEVAL_APIS}
+GROUP BY model ORDER BY min(key)
+"""
 
 
 def cost_values(cost: Cost) -> tuple[str, str, int, int]:
@@ -67,8 +73,13 @@ def run_totals(database: Database, run_id: str) -> tuple[Any, ...]:
     return *database.row(_OF_CASES, (run_id, run_id)), passes, failures, *cost_values(cost)
 
 
+def agent_models(database: Database, run_id: str) -> list[str]:
+    """The models that the agent under test talked to, in the order of their first use."""
+    return [model for (model,) in database.rows(_MODELS, (run_id,))]
+
+
 def seconds_so_far(database: Database, run_id: str) -> float:
-    """For a run that never finished: its earlier legs, and this one up to the last thing it stored."""
+    """For a run that never finished: the time that it has run, up to the last thing that it stored."""
     return float(database.row(_LAST_ACTIVE, (run_id, run_id))[0])
 
 

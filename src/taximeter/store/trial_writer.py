@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
-from taximeter.records import Call, Cost, SavedResponse, Trial, TrialId
+from taximeter.records import Call, Complaint, Cost, SavedResponse, Trial, TrialId
 from taximeter.store.calls import (
     INSERT_CALL,
     UPDATE_CALL,
@@ -17,14 +17,14 @@ from taximeter.store.database import Database, to_json
 from taximeter.store.prompts import Chain, PromptWriter
 from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, SUM_OF_CALLS, cost_values, summed_calls
 
-_MOST_OPEN_PLACES = 1024
+_MOST_OPEN_TRIALS = 1024
 _AT = "run_id = ? AND case_name = ? AND trial = ?"
 _LISTED = "key IN (SELECT value FROM json_each(?))"
-_DROP_RECEIPTS = f"""
-DELETE FROM receipts WHERE call_key IN (SELECT key FROM {OUTSIDE_TRIALS} AND case_name = ? AND trial = ?)
+_DROP_SAVED_RESPONSES = f"""
+DELETE FROM saved_responses WHERE call_key IN (SELECT key FROM {OUTSIDE_TRIALS} AND case_name = ? AND trial = ?)
 """
 _all_but_tool_calls = attrgetter(*(each.name for each in fields(Call) if each.name != "tool_calls"))
-_request = attrgetter("system", "messages", "offered_tools", "settings")
+_request = attrgetter("system", "messages", "offered_tools", "cache_breakpoints", "settings")
 
 
 @dataclass(slots=True)
@@ -49,7 +49,11 @@ class TrialWriter:
 
     def start_call(self, trial_id: TrialId | None, call: Call) -> None:
         opened = self._opened(trial_id)
-        if (key := self._insert(trial_id, call, opened)) and trial_id and not call.tool_calls:
+        if (
+            (key := self._insert(trial_id, call, opened))
+            and trial_id
+            and not (call.tool_calls or call.provider_tool_calls)
+        ):
             opened.in_flight[call.id] = key, call
 
     def finish_call(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
@@ -57,7 +61,7 @@ class TrialWriter:
         key, started = opened.in_flight.pop(call.id, (0, None))
         if started and _request(started) == _request(call):
             self._database.execute(UPDATE_OUTCOME, (*outcome_values(call), key))
-            write_tool_calls(self._database, key, call.tool_calls)
+            write_tool_calls(self._database, key, call)
         else:
             key = self._write(trial_id, call, opened)
         if trial_id is None:
@@ -65,7 +69,7 @@ class TrialWriter:
         opened.finished[call.id] = key, call
         if saved_response and not self._has_verdict(trial_id):
             values = (key, saved_response.request_key, saved_response.content_type, saved_response.body)
-            self._database.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", values)
+            self._database.execute("INSERT OR REPLACE INTO saved_responses VALUES (?, ?, ?, ?)", values)
 
     def finish_trial(self, trial: Trial) -> None:
         trial_id, calls = TrialId(trial.case, trial.number), list(trial.trace)
@@ -73,16 +77,19 @@ class TrialWriter:
         self._release(trial_id)
         keys = to_json([self._settle(trial_id, call, opened) for call in calls])
         if trial.verdict != "error":
-            self._database.execute(_DROP_RECEIPTS, at)
+            self._database.execute(_DROP_SAVED_RESPONSES, at)
         own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"
         self._database.execute(own, (trial.case, trial.number, keys))
         turns = to_json([{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns])
         complaints = to_json([_complaint(each) for each in trial.complaints])
         outcome = (trial.verdict, trial.started_at, trial.seconds, *cost_values(Cost.of(calls)))
         self._database.execute(
-            "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*at, *outcome, keys, turns, complaints, trial.traceback),
+            "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*at, *outcome, keys, turns, complaints, trial.traceback, trial.ended_by, to_json(trial.notes)),
         )
+        for position, check in enumerate(trial.checks):
+            values = (*at, position, check.name, check.turn, check.verdict, check.reason)
+            self._database.execute("INSERT INTO checks VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
 
     def add_other_calls(self, calls: Iterable[Call]) -> None:
         """Those that the run never announced."""
@@ -94,7 +101,7 @@ class TrialWriter:
         """Drop a trial, finished or not. Its calls stay on the run's bill, and are never reused."""
         at = self._at(trial_id)
         self._release(trial_id)
-        self._database.execute(_DROP_RECEIPTS, at)
+        self._database.execute(_DROP_SAVED_RESPONSES, at)
         self._database.execute(f"UPDATE calls SET trial = NULL WHERE in_trial = 0 AND {_AT}", at)
         self._database.execute(f"DELETE FROM trials WHERE {_AT}", at)
 
@@ -104,7 +111,7 @@ class TrialWriter:
     def _opened(self, trial_id: TrialId | None) -> _Open:
         if opened := self._open.get(trial_id):
             return opened
-        if len(self._open) >= _MOST_OPEN_PLACES:
+        if len(self._open) >= _MOST_OPEN_TRIALS:
             del self._open[next(iter(self._open))]
         return self._open.setdefault(trial_id, _Open())
 
@@ -112,9 +119,10 @@ class TrialWriter:
         return bool(self._database.row(f"SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error'", self._at(trial_id)))
 
     def _release(self, trial_id: TrialId) -> None:
-        """The calls of an earlier attempt at this place no longer belong to a trial."""
+        """The calls of an earlier attempt at this trial no longer belong to it, and its check results go."""
         if earlier := self._database.row(f"SELECT call_keys FROM trials WHERE {_AT}", self._at(trial_id)):
             self._database.execute(f"UPDATE calls SET in_trial = 0 WHERE {_LISTED}", earlier)
+            self._database.execute(f"DELETE FROM checks WHERE {_AT}", self._at(trial_id))
 
     def _find(self, call: Call) -> tuple[int, int, str, int] | None:
         find = "SELECT key, in_trial, case_name, trial FROM calls WHERE run_id = ? AND id = ?"
@@ -128,7 +136,7 @@ class TrialWriter:
             return key
         if not stored or (_all_but_tool_calls(stored), stored.tools) != (_all_but_tool_calls(call), call.tools):
             return self._write(trial_id, call, opened)
-        write_tool_calls(self._database, key, call.tool_calls)
+        write_tool_calls(self._database, key, call)
         return key
 
     def _insert(self, trial_id: TrialId | None, call: Call, opened: _Open) -> int:
@@ -137,7 +145,7 @@ class TrialWriter:
         values = call_values(call, self._prompts, opened.chains)
         key = self._database.insert(INSERT_CALL, (*values, self._run_id, call.id, *owner))
         if key:
-            write_tool_calls(self._database, key, call.tool_calls)
+            write_tool_calls(self._database, key, call)
         return key
 
     def _write(self, trial_id: TrialId | None, call: Call, opened: _Open) -> int:
@@ -146,7 +154,7 @@ class TrialWriter:
         key, in_trial, case, trial = found
         self._database.execute("DELETE FROM tool_calls WHERE call_key = ?", (key,))
         self._database.execute(UPDATE_CALL, (*call_values(call, self._prompts, opened.chains), key))
-        write_tool_calls(self._database, key, call.tool_calls)
+        write_tool_calls(self._database, key, call)
         if in_trial:
             self._recount(TrialId(case, trial))
         elif trial_id and (case, trial) != (trial_id.case, trial_id.trial):
@@ -164,4 +172,4 @@ class TrialWriter:
 
 def _complaint(text: str) -> dict[str, object]:
     """Any edit of a `Complaint`, redaction included, leaves a plain string."""
-    return {"text": text, "call_id": getattr(text, "call_id", None), "turn": getattr(text, "turn", None)}
+    return {"text": text, **vars(text if isinstance(text, Complaint) else Complaint(text))}
