@@ -1,10 +1,10 @@
-"""Runs every example in docs/checks.md."""
+"""Runs every example in docs/reference/checks.md."""
 
 import json
 import re
-from pathlib import Path
 
 import pytest
+from support.markdown import DOCS, code_blocks
 
 import taximeter
 from taximeter.evals.cases import Case
@@ -16,9 +16,9 @@ from taximeter.evals.suites.load import load_suite
 from taximeter.models.scripted import ScriptedModel
 from taximeter.records import Message, ToolCall
 
-PAGE = (Path(__file__).parents[2] / "docs" / "checks.md").read_text(encoding="utf-8")
+PAGE = (DOCS / "reference" / "checks.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"^\| `(.+?)` \| `(.+?)` \|", PAGE, re.MULTILINE)
-(OWN_CHECK,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+OWN_CHECK = code_blocks("checks.md", "python")[0].text
 
 
 def test_every_check_has_an_example():

@@ -157,7 +157,7 @@ def test_a_prune_that_was_cut_short_is_finished_by_the_next(two_runs, monkeypatc
 
 
 def test_the_queries_in_the_manual_run(two_runs):
-    manual = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "store.md").read_text()
     answers = [query(sql) for sql in re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)]
     assert len(answers) >= 4
     assert all(answers)
@@ -165,6 +165,6 @@ def test_the_queries_in_the_manual_run(two_runs):
 
 
 def test_the_manual_names_every_column(two_runs):
-    manual = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "store.md").read_text()
     columns = query("SELECT t.name, c.name FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE t.type = 'table'")
     assert [name for pair in columns for name in pair if f"`{name}`" not in manual] == []

@@ -1,4 +1,4 @@
-"""Holds the JSON Schema and the examples in docs/suites.md to what the loader reads."""
+"""Holds the JSON Schema and the manual's example suites to what the loader reads."""
 
 import json
 import re
@@ -15,8 +15,10 @@ from taximeter.evals.suites.validate import CASE_KEYS
 from taximeter.wire.pricing.tariff import RATE_NAMES
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "suites.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
+PAGE = (DOCS / "reference" / "suites.md").read_text(encoding="utf-8")
+CHECKS_PAGE = (DOCS / "reference" / "checks.md").read_text(encoding="utf-8")
+GUIDE = (DOCS / "write-cases.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"```(\w+)\n(.*?)```", GUIDE + PAGE, re.DOTALL)
 SCHEMA = json.loads((files("taximeter.evals.suites") / "suite.schema.json").read_text())
 PARTS = SCHEMA["$defs"]
 
@@ -38,7 +40,7 @@ def test_the_schema_has_every_check_with_its_arguments():
 
 
 def test_the_schema_accepts_the_examples():
-    checks = re.findall(r"^\| `(.+?)` \| `", (DOCS / "checks.md").read_text(encoding="utf-8"), re.MULTILINE)
+    checks = re.findall(r"^\| `(.+?)` \| `", CHECKS_PAGE, re.MULTILINE)
     suites = [block for language, block in BLOCKS if language == "yaml"]
     for example in [*suites, "checks:\n" + "".join(f"- {check}\n" for check in checks)]:
         Draft202012Validator(SCHEMA).validate(yaml.safe_load(example))
