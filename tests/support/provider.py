@@ -60,6 +60,8 @@ class FakeProvider:
         self.verify_signatures = False
         """Whether a signed Bedrock request is checked against `aws_secrets`, and not only for its key id."""
         self.aws_secrets = {AWS_KEY_ID: AWS_SECRET}
+        self.cache = None
+        """A `PromptCache` makes the provider count tokens from each request, and cache as the real ones do."""
         self.requests = []
         self.bill = Decimal(0)
         self.billed_calls = 0
@@ -153,12 +155,16 @@ class FakeProvider:
             return _refuse(seen, failure)
         if seen.api == "count_tokens":
             return web.json_response({"totalTokens" if seen.host else "input_tokens": Reply.input_tokens})
-        answer = await self._choose(seen)
+        answer, cached = await self._choose(seen), {}
         if isinstance(answer, Reply):
+            if self.cache and seen.steps:
+                answer, cached = self.cache.count(seen, answer)
             self.bill += charge(seen, answer)
             self.billed_calls += 1
         if wait := self.latency + getattr(answer, "delay", 0):
             await asyncio.sleep(wait)
+        if cached:  # Only now, so that parallel first calls all write.
+            self.cache.keep(cached)
         if isinstance(answer, Failure):
             return _refuse(seen, answer)
         if isinstance(answer, Drop):
