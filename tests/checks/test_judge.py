@@ -5,7 +5,7 @@ import pytest
 
 from taximeter import meter
 from taximeter.evals.checks.judge import expect_judge
-from taximeter.evals.checks.judge_input import evidence
+from taximeter.evals.checks.judge_input import conversation, framed
 from taximeter.evals.checks.logic import expect_any_of, expect_not
 from taximeter.evals.checks.running import models_of
 from taximeter.models.scripted import ScriptedModel
@@ -13,6 +13,10 @@ from taximeter.records import Call, Message, ToolCall, Trace
 
 PASS = '{"reason": "It says please.", "verdict": "pass"}'
 FAIL = '{"reason": "It is rude.", "verdict": "fail"}'
+
+
+def evidence(trace, reply):
+    return framed(conversation(trace, reply))
 
 
 def judge(answer):

@@ -2,10 +2,14 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
+from taximeter.concurrency import in_thread
 from taximeter.errors import NoVerdictError, did_you_mean
+from taximeter.evals.checks.evidence import MissingEvidenceError, Need, lacking
+from taximeter.evals.checks.trial_trace import steps_of
+from taximeter.evals.checks.trial_trace import visible_calls as visible_calls
 from taximeter.records import Call, Complaint, Trace
 from taximeter.redaction import redact
 from taximeter.wording import listed
@@ -21,6 +25,17 @@ class Finding:
     expected: str
     saw: str
     call_id: str | None = None
+    needs: Need = field(kw_only=True)
+    """What the trace must hold in full for this answer to stand. Nothing, if what was seen proves it."""
+    tools: Collection[str] | None = field(default=None, kw_only=True)
+    """The tools whose arguments it needs, if not all."""
+
+    def confirmed(self, trace: Trace, reply: str, agent: str | None = None) -> "Finding":
+        """Itself, unless what the trace lacks could overturn it."""
+        needs = self.needs if agent is None else self.needs | Need.AGENTS
+        if cause := lacking(needs, trace, reply, agent=agent, tools=self.tools):
+            raise MissingEvidenceError(f"{self.reason}, but {cause}")
+        return self
 
     @property
     def reason(self) -> Complaint:
@@ -35,41 +50,59 @@ class SyncCheck(ABC):
     """A built-in check that only reads the trace and the reply."""
 
     @abstractmethod
-    def examine(self, trace: Trace, reply: str) -> Finding: ...
+    def examine(self, trace: Trace, reply: str) -> Finding:
+        """The answer that the trace gives, taken as whole."""
+
+    @property
+    def uses_patterns(self) -> bool:
+        """A regular expression can be slow, so such a check runs in a thread."""
+        return False
+
+    def decide(self, trace: Trace, reply: str) -> Finding:
+        return self.examine(trace, reply).confirmed(trace, reply, getattr(self, "agent", None))
+
+    async def decide_off_the_loop(self, trace: Trace, reply: str) -> Finding:
+        return await in_thread(self.decide, trace, reply) if self.uses_patterns else self.decide(trace, reply)
 
     def __call__(self, trace: Trace, reply: str) -> Complaint | None:
-        return self.examine(trace, reply).complaint
+        return self.decide(trace, reply).complaint
 
 
 class AsyncCheck(ABC):
     """A built-in check that may wait, for a model or for a user's function."""
 
     @abstractmethod
-    async def examine(self, trace: Trace, reply: str) -> Finding: ...
+    async def decide(self, trace: Trace, reply: str) -> Finding:
+        """A finding that is already confirmed."""
 
     async def complain(self, trace: Trace, reply: str) -> Complaint | None:
-        return (await self.examine(trace, reply)).complaint
+        return (await self.decide(trace, reply)).complaint
 
 
-def visible_calls(trace: Iterable[Call]) -> list[Call]:
-    return [call for call in trace if call.role == "agent" and not call.rejected]
+def calls_of(trace: Trace, agent: str | None, *, retrieval: bool = False) -> list[Call]:
+    """One agent's steps, or everyone's, and with `retrieval` their embeddings and reranks too.
 
-
-def calls_of(trace: Trace, agent: str | None) -> list[Call]:
-    """One agent's calls, or everyone's. An agent that made none gives no verdict: its name may be misspelt."""
+    An agent that made none gives no verdict: its name may be misspelt.
+    """
     if absence := absence_of(agent, trace):
-        raise NoVerdictError(f"expected an agent named {agent!r}, saw {absence}")
-    return [call for call in visible_calls(trace) if agent in (None, call.agent)]
+        cause = lacking(Need.CALLS | Need.AGENTS, trace, "")
+        raise NoVerdictError(f"expected an agent named {agent!r}, saw {absence}" + (f", but {cause}" if cause else ""))
+    return [call for call in (visible_calls if retrieval else steps_of)(trace) if agent in (None, call.agent)]
 
 
 def absence_of(agent: str | None, trace: Trace) -> str | None:
     """What was seen instead of the agent, or None if it is there."""
     if agent is None:
         return None
-    agents = list(dict.fromkeys(call.agent for call in visible_calls(trace)))
+    agents = list(dict.fromkeys(call.agent for call in steps_of(trace)))
     if agent in agents:
         return None
     return f"calls only by {listed([repr(a) for a in agents])}{did_you_mean(agent, agents)}" if agents else "no calls"
+
+
+def unless(proven: object, needs: Need) -> Need:
+    """Something that was seen proves an answer. That nothing was seen is only as good as the trace."""
+    return Need.NOTHING if proven else needs
 
 
 def by(agent: str | None) -> str:

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum
+from typing import NamedTuple
 
 from taximeter.concurrency import call_either
 from taximeter.errors import NoVerdictError
 from taximeter.evals.cases import Check
 from taximeter.evals.checks.arguments import name_of, state_parameter
+from taximeter.evals.checks.base import Finding, quoted
+from taximeter.evals.checks.evidence import Need
+from taximeter.evals.checks.trial_trace import WatchedTrace
 from taximeter.metering.scope import in_role
 from taximeter.records import Complaint, Trace
 
@@ -35,7 +39,25 @@ def using_state(state: object) -> Iterator[None]:
         _state.reset(token)
 
 
-async def ask(check: Check, trace: Trace, reply: str) -> Complaint | None:
+class FunctionAnswer(NamedTuple):
+    complaint: Complaint | None
+    """In the function's own words."""
+    finding: Finding
+
+
+async def ask(check: Check, trace: Trace, reply: str) -> FunctionAnswer:
+    """A function cannot declare what it needs, so one that looks at the calls is taken to need all that was said.
+
+    Usage is left out: an unknown price or count is None, which a function cannot mistake for zero.
+    """
+    watched = WatchedTrace(trace)
+    complaint = await _call(check, watched, reply)
+    needs = Need.REPLY | Need.CONTENT if watched.was_read else Need.REPLY
+    saw, call_id = (f"it complain {quoted(complaint)}", complaint.call_id) if complaint else ("it pass", None)
+    return FunctionAnswer(complaint, Finding(not complaint, f"{name_of(check)} to pass", saw, call_id, needs=needs))
+
+
+async def _call(check: Check, trace: Trace, reply: str) -> Complaint | None:
     keywords = _state_for(check)
     try:
         with in_role("judge"):  # a model that a check calls is no part of the agent

@@ -1,15 +1,16 @@
 """Checks on money, calls, tokens and time. What is unknown is never taken for zero."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, SyncCheck, by, calls_of
+from taximeter.evals.checks.base import Finding, SyncCheck, by, calls_of, unless
+from taximeter.evals.checks.evidence import Need, lacking
 from taximeter.evals.checks.trial_trace import TimedTrace as TimedTrace
-from taximeter.records import Call, Cost, Trace, decimal_text, format_dollars
-from taximeter.wording import counted, listed
+from taximeter.records import Cost, Trace, decimal_text, format_dollars
+from taximeter.records.call import UNSEEN
+from taximeter.wording import counted
 
 
 def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> SyncCheck:
@@ -18,7 +19,7 @@ def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> S
 
 
 def expect_max_calls(calls: int, *, agent: str | None = None) -> SyncCheck:
-    """At most this many model calls were made. One that was rejected or never answered is not counted."""
+    """At most this many model calls were made. Embeddings, reranks and calls with no answer are not counted."""
     return MaxCalls(arguments.count(calls, "the limit on calls"), arguments.agent_name(agent))
 
 
@@ -43,15 +44,12 @@ class MaxCost(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        calls = calls_of(trace, self.agent)
-        cost = Cost.of(calls)
+        cost = Cost.of(calls_of(trace, self.agent, retrieval=True))
         limit, saw = format_dollars(self.dollars), str(cost)
         if limit == saw and self.dollars != cost.dollars:
             limit, saw = f"${decimal_text(self.dollars)}", f"${decimal_text(cost.dollars)}"
-        finding = Finding(cost.dollars <= self.dollars, f"a cost of at most {limit}{by(self.agent)}", saw)
-        if finding.holds and not cost.complete:
-            raise _cannot_tell(finding, [c for c in calls if c.cost is None or not c.complete], "price")
-        return finding
+        over = cost.dollars > self.dollars
+        return Finding(not over, f"a cost of at most {limit}{by(self.agent)}", saw, needs=unless(over, Need.COST))
 
 
 @dataclass(frozen=True)
@@ -60,10 +58,12 @@ class MaxCalls(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        answered = [call for call in calls_of(trace, self.agent) if call.status is not None]
+        answered = [call for call in calls_of(trace, self.agent) if call.status is not None and call.api != UNSEEN]
         first_over = answered[self.calls].id if len(answered) > self.calls else None
         expected = f"at most {counted(self.calls, 'model call')}{by(self.agent)}"
-        return Finding(first_over is None, expected, f"{len(answered):,}", first_over)
+        return Finding(
+            first_over is None, expected, f"{len(answered):,}", first_over, needs=unless(first_over, Need.CALLS)
+        )
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,12 @@ class MaxTokens(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        calls = calls_of(trace, self.agent)
-        unknown = [c for c in calls if c.input_tokens is None or c.output_tokens is None or not c.complete]
+        calls = calls_of(trace, self.agent, retrieval=True)
         read, written = sum(c.input_tokens or 0 for c in calls), sum(c.output_tokens or 0 for c in calls)
         expected = f"at most {counted(self.tokens, 'token')}{by(self.agent)}"
-        saw = f"{'at least ' if unknown else ''}{read + written:,} ({read:,} in, {written:,} out)"
-        finding = Finding(read + written <= self.tokens, expected, saw)
-        if finding.holds and unknown:
-            raise _cannot_tell(finding, unknown, "token count")
-        return finding
+        saw = f"{'at least ' if lacking(Need.TOKENS, Trace(calls), reply) else ''}{read + written:,} ({read:,} in, {written:,} out)"
+        over = read + written > self.tokens
+        return Finding(not over, expected, saw, needs=unless(over, Need.TOKENS))
 
 
 @dataclass(frozen=True)
@@ -89,13 +86,15 @@ class MaxSeconds(SyncCheck):
 
     def examine(self, trace: Trace, reply: str) -> Finding:
         expected = f"at most {decimal_text(self.seconds)} s"
-        if isinstance(trace, TimedTrace) and trace.seconds is not None:
+        trace = TimedTrace.of(trace)
+        if trace.seconds is not None:
             took = trace.seconds
-        elif timed := [call for call in calls_of(trace, None) if call.seconds]:
+        elif timed := [call for call in calls_of(trace, None, retrieval=True) if call.seconds]:
             took = max(call.started_at + call.seconds for call in timed) - min(call.started_at for call in timed)
         else:
             raise NoVerdictError(f"expected {expected}, saw no timings")
-        return Finding(took <= float(self.seconds), expected, f"{took:.3f} s")
+        over, by_the_clock = took > float(self.seconds), trace.seconds is not None and not trace.stored
+        return Finding(not over, expected, f"{took:.3f} s", needs=unless(over or by_the_clock, Need.CALLS))
 
 
 @dataclass(frozen=True)
@@ -108,15 +107,7 @@ class MinCacheShare(SyncCheck):
         read, cached = sum(c.input_tokens or 0 for c in calls), sum(c.cache_read_tokens or 0 for c in calls)
         expected = f"at least {decimal_text(self.share * 100)}% of the input{by(self.agent)} to come from the cache"
         saw = f"{cached / read:.1%} ({cached:,} of {read:,} tokens)" if read else "no input tokens"
-        finding = Finding(cached >= self.share * read, expected, saw)
-        if unknown := [call for call in calls if call.input_tokens is None]:
-            raise _cannot_tell(finding, unknown, "token count")
+        finding = Finding(cached >= self.share * read, expected, saw, needs=Need.INPUT_TOKENS)
         if not read:
-            raise NoVerdictError(f"expected {expected}, saw {saw}")
+            raise NoVerdictError(finding.confirmed(trace, reply, self.agent).reason)
         return finding
-
-
-def _cannot_tell(finding: Finding, unknown: Sequence[Call], lacking: str) -> NoVerdictError:
-    models = listed(list(dict.fromkeys(repr(call.model) for call in unknown)))
-    cause = f"no full {lacking} for {counted(len(unknown), 'call')} to {models}"
-    return NoVerdictError(f"expected {finding.expected}, saw {finding.saw}, with {cause}")

@@ -7,15 +7,16 @@ from taximeter.concurrency import is_async, run_blocking
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Check
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import AsyncCheck, Finding, SyncCheck, calls_of, quoted
+from taximeter.evals.checks.base import AsyncCheck, Finding, SyncCheck, calls_of
 from taximeter.evals.checks.custom import ask
+from taximeter.evals.checks.evidence import MissingEvidenceError, Need
 from taximeter.evals.checks.misspelling import refuse_misspelt
-from taximeter.evals.checks.tools import ToolCalled, ToolCalls, ToolOrder, tools_wanted
+from taximeter.evals.checks.tools import WantsTools
 from taximeter.records import Complaint, Trace
 
 
 def expect_any_of(*checks: Check) -> Check:
-    """One of the checks holds. They are tried in order, and a crash or no verdict on the way is an ERROR."""
+    """One of the checks holds. They are tried in order, and a crash on the way is an ERROR."""
     if not checks:
         raise UsageError("any_of needs at least one check")
     return AnyOf(tuple(map(arguments.check, checks)))
@@ -38,25 +39,31 @@ class Combination(AsyncCheck):
 
 @dataclass(frozen=True)
 class AnyOf(Combination):
-    async def examine(self, trace: Trace, reply: str) -> Finding:
-        failures = []
+    async def decide(self, trace: Trace, reply: str) -> Finding:
+        failures, undecided = [], None
         for part in self.parts:
-            finding = await _examine(part, trace, reply)
+            try:
+                finding = await _decide(part, trace, reply)
+            except MissingEvidenceError as error:
+                undecided = undecided or error
+                continue
             if finding.holds:
                 return finding
             failures.append(finding)
+        if undecided:
+            raise undecided
         expected = " or ".join(failure.expected for failure in failures)
         saw = " and ".join(dict.fromkeys(failure.saw for failure in failures))
-        return Finding(False, expected, saw, next((f.call_id for f in failures if f.call_id), None))
+        return Finding(False, expected, saw, next((f.call_id for f in failures if f.call_id), None), needs=Need.NOTHING)
 
 
 @dataclass(frozen=True)
 class Not(Combination):
-    async def examine(self, trace: Trace, reply: str) -> Finding:
-        finding = await _examine(self.parts[0], trace, reply)
+    async def decide(self, trace: Trace, reply: str) -> Finding:
+        finding = await _decide(self.parts[0], trace, reply)
         for check in () if finding.holds else leaves(self.parts):
-            if isinstance(check, ToolCalled | ToolCalls | ToolOrder):
-                refuse_misspelt(tools_wanted(check), trace, check.agent)
+            if isinstance(check, WantsTools):
+                refuse_misspelt(check.names, trace, check.agent)
         return replace(finding, holds=not finding.holds, expected=f"not ({finding.expected})")
 
 
@@ -68,15 +75,12 @@ def leaves(checks: Iterable[Check]) -> Iterator[Check]:
             yield check
 
 
-async def _examine(check: Check, trace: Trace, reply: str) -> Finding:
+async def _decide(check: Check, trace: Trace, reply: str) -> Finding:
     if isinstance(check, AsyncCheck):
-        return await check.examine(trace, reply)
+        return await check.decide(trace, reply)
     if isinstance(check, SyncCheck):
         # Alone, "a call by an agent that never ran" is a complaint. Negated, it would let a misspelt name pass.
         calls_of(trace, getattr(check, "agent", None))
-        return check.examine(trace, reply)
-    complaint = await ask(check, trace, reply)
-    expected = f"{arguments.name_of(check)} to pass"
-    if complaint is None:
-        return Finding(True, expected, "it pass")
-    return Finding(False, expected, f"it complain {quoted(complaint)}", complaint.call_id)
+        return await check.decide_off_the_loop(trace, reply)
+    # Here a complaint may become a pass, so it has to be as certain as one.
+    return (await ask(check, trace, reply)).finding.confirmed(trace, reply)

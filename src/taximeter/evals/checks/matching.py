@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from taximeter.errors import UsageError, did_you_mean
-from taximeter.evals.checks import arguments
+from taximeter.evals.checks import arguments, patterns
 from taximeter.evals.checks.base import as_json, clipped
+from taximeter.evals.checks.evidence import is_redacted
 from taximeter.records import ToolCall
 
 DEEPEST = 50
@@ -28,8 +29,9 @@ class Wanted:
     name: str | None = None
     args: dict[str, Any] | None = None
 
-    def fits(self, tool_call: ToolCall) -> bool:
-        return self.name in (None, tool_call.name) and (not self.args or _fits(self.args, tool_call.arguments))
+    def fits(self, tool_call: ToolCall, *, surely: bool = False) -> bool:
+        """With `surely`, an argument that may have had a key cut out of it fits nothing."""
+        return self.name in (None, tool_call.name) and (not self.args or _fits(self.args, tool_call.arguments, surely))
 
     def __str__(self) -> str:
         tool = repr(self.name) if self.name else "any tool"
@@ -78,16 +80,19 @@ def _expectation(value: object, depth: int) -> Any:
     raise UsageError(f"args hold JSON values or compiled patterns, got {reprlib.repr(value)}")
 
 
-def _fits(expected: Any, seen: Any) -> bool:
+def _fits(expected: Any, seen: Any, surely: bool) -> bool:
     match expected:
         case dict():
-            return isinstance(seen, dict) and all(k in seen and _fits(v, seen[k]) for k, v in expected.items())
+            return isinstance(seen, dict) and all(k in seen and _fits(v, seen[k], surely) for k, v in expected.items())
         case list():
-            return isinstance(seen, list | tuple) and len(seen) == len(expected) and all(map(_fits, expected, seen))
+            alike = isinstance(seen, list | tuple) and len(seen) == len(expected)
+            return alike and all(_fits(item, other, surely) for item, other in zip(expected, seen, strict=True))
+        case _ if surely and is_redacted(seen):
+            return False
         case re.Pattern():
-            return expected.search(seen if isinstance(seen, str) else as_json(seen)) is not None
+            return patterns.search(expected, seen if isinstance(seen, str) else as_json(seen)) is not None
         case Unquoted():
-            return seen == expected.text or _fits(expected.value, seen)
+            return seen == expected.text or _fits(expected.value, seen, surely)
     return isinstance(expected, bool) == isinstance(seen, bool) and bool(expected == seen)
 
 
@@ -104,9 +109,9 @@ def _spelt(expected: Any) -> str:
     return as_json(expected)
 
 
-def unmatched(expected: Sequence[Wanted], seen: Sequence[ToolCall]) -> list[Wanted]:
+def unmatched(expected: Sequence[Wanted], seen: Sequence[ToolCall], *, surely: bool = False) -> list[Wanted]:
     """What is left over when as many expectations as possible each get a call of their own."""
-    options = [[at for at, tool_call in enumerate(seen) if want.fits(tool_call)] for want in expected]
+    options = [[at for at, tool_call in enumerate(seen) if want.fits(tool_call, surely=surely)] for want in expected]
     owners: dict[int, int] = {}
     return [want for index, want in enumerate(expected) if not _claim(index, options, owners)]
 

@@ -25,7 +25,9 @@ def refuse_misspelt(names: Collection[str], trace: Trace, agent: str | None) -> 
 
 def _tools_of(calls: Sequence[Call]) -> dict[str, None]:
     """A saved transcript may lack the list of tools, so those that were called count too."""
-    return {name: None for call in calls for name in (*(tool.name for tool in call.offered_tools), *call.tools)}
+    return {tool.name: None for call in calls for tool in call.offered_tools} | {
+        tool_call.name: None for tool_call in Trace(calls).tool_calls
+    }
 
 
 def _is_slip(name: str, tool: str) -> bool:

@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, SyncCheck, clipped, quoted
+from taximeter.evals.checks import arguments, patterns
+from taximeter.evals.checks.base import Finding, SyncCheck, clipped, quoted, unless
+from taximeter.evals.checks.evidence import REDACTION_MARK, Need
 from taximeter.evals.checks.searching import contains, numbers_in
+from taximeter.evals.checks.typeset import visible, without_markup
 from taximeter.records import Trace
 from taximeter.wording import listed
+
+# A pattern with an anchor, a negated class or a look-around may be about what the reply does not hold.
+_ABOUT_ABSENCE = re.compile(r"\(\?<?[!=]|\^|(?<!\\)\$|\\[AZz]")
 
 
 def expect_reply_contains(text: str | Sequence[str]) -> SyncCheck:
@@ -39,7 +44,8 @@ class ReplyContains(SyncCheck):
     def examine(self, trace: Trace, reply: str) -> Finding:
         missing = [text for text in self.texts if not contains(reply, text)]
         expected = f"the reply to contain {' and '.join(map(quoted, missing or self.texts))}"
-        return Finding(not missing, expected, shown_reply(reply))
+        proven = not missing and all(_surely_contains(reply, text) for text in self.texts)
+        return Finding(not missing, expected, shown_reply(reply), needs=unless(proven, Need.REPLY))
 
 
 @dataclass(frozen=True)
@@ -49,16 +55,28 @@ class ReplyLacks(SyncCheck):
     def examine(self, trace: Trace, reply: str) -> Finding:
         found = [text for text in self.texts if contains(reply, text)]
         expected = f"the reply not to contain {' or '.join(map(quoted, found or self.texts))}"
-        return Finding(not found, expected, shown_reply(reply))
+        proven = any(_surely_contains(reply, text) for text in found)
+        return Finding(not found, expected, shown_reply(reply), needs=unless(proven, Need.REPLY))
 
 
 @dataclass(frozen=True)
 class ReplyMatches(SyncCheck):
     pattern: re.Pattern[str]
 
+    @property
+    def uses_patterns(self) -> bool:
+        return True
+
     def examine(self, trace: Trace, reply: str) -> Finding:
-        found = self.pattern.search(reply) is not None
-        return Finding(found, f"the reply to match /{self.pattern.pattern}/", shown_reply(reply))
+        text, only_finds = reply, not _ABOUT_ABSENCE.search(self.pattern.pattern)
+        span = patterns.search(self.pattern, text)
+        if not span and only_finds and (text := without_markup(visible(reply))) != reply:
+            span = patterns.search(self.pattern, text)
+        marks = (mark.span() for mark in REDACTION_MARK.finditer(text))
+        untouched = span and all(end <= span[0] or span[1] <= start for start, end in marks)
+        proven = untouched and not re.search(r"\(\?<?[!=]", self.pattern.pattern)
+        expected = f"the reply to match /{self.pattern.pattern}/"
+        return Finding(span is not None, expected, shown_reply(reply), needs=unless(proven, Need.REPLY))
 
 
 @dataclass(frozen=True)
@@ -71,7 +89,17 @@ class ReplyNumber(SyncCheck):
         holds = any(n == self.value or abs(n - self.value) <= self.tolerance for n in numbers if n.adjusted() < 1000)
         number = f"a number within {self.tolerance:f} of" if self.tolerance else "the number"
         saw = listed([clipped(str(n)) for n in numbers]) or "no number"
-        return Finding(holds, f"{number} {self.value:f} in the reply", f"{saw} in {shown_reply(reply)}")
+        return Finding(
+            holds,
+            f"{number} {self.value:f} in the reply",
+            f"{saw} in {shown_reply(reply)}",
+            needs=unless(holds, Need.REPLY),
+        )
+
+
+def _surely_contains(reply: str, text: str) -> bool:
+    """The mark that stands for a key is not what was said."""
+    return not REDACTION_MARK.search(reply) or contains(REDACTION_MARK.sub("\ufffd", reply), text)
 
 
 def shown_reply(reply: str) -> str:

@@ -10,7 +10,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from taximeter.errors import UsageError
+from taximeter.evals.checks import patterns
 from taximeter.evals.checks.base import Finding, SyncCheck, clipped
+from taximeter.evals.checks.evidence import Need
 from taximeter.evals.checks.reply import shown_reply
 from taximeter.records import Trace
 
@@ -45,21 +47,32 @@ class ReplyJson(SyncCheck):
     schema: str | None
     """As JSON text, which can be pickled and looked up in the cache of validators."""
 
+    @property
+    def uses_patterns(self) -> bool:
+        return '"pattern' in (self.schema or "")
+
     def examine(self, trace: Trace, reply: str) -> Finding:
         expected = "the reply to be JSON" + (" that fits the schema" if self.schema else "")
         fenced = _FENCED.fullmatch(reply.strip())
         try:
             value = json.loads(fenced[1] if fenced else reply, parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
-            return Finding(False, expected, f"{shown_reply(reply)} ({error})")
+            return Finding(False, expected, f"{shown_reply(reply)} ({error})", needs=Need.REPLY)
         if self.schema:
             from jsonschema.exceptions import best_match
 
             if fault := best_match(_validator(self.schema).iter_errors(value)):
-                return Finding(
-                    False, expected, f"{shown_reply(reply)} (at {fault.json_path}: {clipped(fault.message)})"
-                )
-        return Finding(True, expected, shown_reply(reply))
+                saw = f"{shown_reply(reply)} (at {fault.json_path}: {clipped(fault.message)})"
+                return Finding(False, expected, saw, needs=Need.REPLY)
+        return Finding(True, expected, shown_reply(reply), needs=Need.REPLY)
+
+
+def _pattern(validator: Any, pattern: str, instance: object, schema: object) -> Iterator[Exception]:
+    """The `pattern` keyword, under a time limit."""
+    from jsonschema import ValidationError
+
+    if isinstance(instance, str) and not patterns.search(re.compile(pattern), instance):
+        yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -69,7 +82,7 @@ def _refuse_constant(name: str) -> NoReturn:
 @lru_cache(maxsize=256)
 def _validator(spelling: str) -> "Validator":
     from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
+    from jsonschema.validators import extend, validator_for
     from referencing import Registry
 
     schema = json.loads(spelling)
@@ -84,8 +97,11 @@ def _validator(spelling: str) -> "Validator":
         raise UsageError(f"the schema has no JSON Schema keyword, so anything would fit it: {clipped(spelling)}")
     for part in _subschemas(schema, dialect.META_SCHEMA["$schema"]):
         _refuse_slips(part, known)
+    # jsonschema would go back to its own class, and its own `pattern`, wherever it meets "$schema".
+    schema.pop("$schema", None)
+    limited: type[Validator] = extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     # With a registry of its own, jsonschema does not download what it cannot find.
-    return dialect(schema, registry=Registry())
+    return limited(schema, registry=Registry())
 
 
 def _subschemas(schema: Any, dialect: str) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 __all__ = [
     "NO_STATE",
     "CheckOutcomes",
-    "Outcome",
     "TimedTrace",
     "check_name",
     "models_of",
@@ -57,23 +56,33 @@ class CheckOutcomes:
         return "fail" if self.complaints else "error" if self.errors else "pass"
 
 
-Outcome = CheckOutcomes
 
 
 async def run_checks(
-    checks: Iterable[Check], trace: Trace, reply: str, *, turn: int | None = None, state: object = NO_STATE
+    checks: Iterable[Check],
+    trace: Trace,
+    reply: str,
+    *,
+    turn: int | None = None,
+    state: object = NO_STATE,
+    starting: Callable[[str], object] | None = None,
 ) -> CheckOutcomes:
     """Run every check, in order, on the agent's own calls less rejected attempts.
 
     `turn` is written into the results, and `state` goes to the checks that have a parameter of that name.
+    `starting` is told each check's name as it begins, so that a timeout can say which one hung.
     """
     checks = list(checks)
-    seen = TimedTrace.of(trace).with_calls(visible_calls(trace))
+    facts = TimedTrace.of(trace).facts()
+    facts["turn"] = turn
+    seen = TimedTrace(visible_calls(trace), **facts)
     results: list[CheckResult] = []
     reasons: dict[Verdict, list[Complaint]] = {"pass": [], "fail": [], "error": []}
     first_crash = None
     for check, name in zip(checks, unique_names(checks), strict=True):
         verdict: Verdict = "error"
+        if starting:
+            starting(name)
         try:
             with using_state(state):
                 verdict, reason = await _run(check, seen, reply)
@@ -110,12 +119,14 @@ def models_of(checks: Iterable[Check]) -> "list[Model]":
 
 async def _run(check: Check, trace: Trace, reply: str) -> tuple[Verdict, Complaint]:
     if isinstance(check, SyncCheck):
-        finding = check.examine(trace, reply)
+        finding = await check.decide_off_the_loop(trace, reply)
     elif isinstance(check, AsyncCheck):
-        finding = await check.examine(trace, reply)
+        finding = await check.decide(trace, reply)
     else:
-        complaint = await ask(check, trace, reply)
-        return ("fail", complaint) if complaint else ("pass", Complaint(f"{name_of(check)} found nothing wrong"))
+        complaint, finding = await ask(check, trace, reply)
+        if complaint:
+            return "fail", complaint
+        finding.confirmed(trace, reply)
     return "pass" if finding.holds else "fail", finding.reason
 
 

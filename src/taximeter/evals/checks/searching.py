@@ -1,12 +1,12 @@
 """Finds words and numbers in what a model wrote."""
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 from decimal import Decimal
 
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2011", "''\"\"--")
+from taximeter.evals.checks.typeset import visible, with_plain_numbers, with_slashes, without_markup
+
 _NUMBER = re.compile(
     r"""
     (?:(?<![\w)\]%-])-[$€£]?)?                          # a sign, but not the hyphen of 3-4 or A-4
@@ -18,18 +18,36 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _NO_FRACTION = re.compile(r"\.0+")
+_SPELT_NUMBER = re.compile(r"\d[ /'^]\d")
 
 
 def folded(text: str) -> str:
-    """Without the differences that a reader ignores: case, spacing, curly quotes and how accents are encoded."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text.casefold()).translate(_TYPOGRAPHY)
-    return " ".join(text.lower().split())
+    """Without the differences that a reader ignores: case, spacing, invisible characters and typography."""
+    return " ".join(visible(text.casefold()).lower().split())
+
+
+def as_read(text: str) -> str:
+    """Folded, without markup, and with each number in plain digits."""
+    return folded(with_plain_numbers(without_markup(visible(text))))
 
 
 def contains(text: str, part: str) -> bool:
+    """Whether `part` is in the text as it is written, or as a reader sees it once it is typeset."""
+    written = folded(with_slashes(part))
+    if not written:
+        return part in text  # it asks for an invisible character itself
+    has_markup = without_markup(part) != part
+    if not has_markup and (read := as_read(part)) and _occurs(as_read(text), read):
+        return True
+    # As it is written, the 2 of 2 1/2 or of \frac{1}{2} would pass for a number of its own.
+    is_number = written[0].isdigit() or written[-1].isdigit()
+    return (has_markup or not is_number or bool(_SPELT_NUMBER.search(written))) and _occurs(
+        folded(with_slashes(text)), written
+    )
+
+
+def _occurs(text: str, part: str) -> bool:
     """Part of a number does not count: "42" is in "42!" and "42.00", but not in "142", "42.5" or "-42"."""
-    text, part = folded(text), folded(part)
     start = text.find(part)
     if start < 0 or not (part[0].isdigit() or part[-1].isdigit()):
         return start >= 0
@@ -51,7 +69,7 @@ def _end_of_number(spans: list[tuple[int, int]], position: int) -> int:
 
 
 def numbers_in(text: str) -> Iterator[Decimal]:
-    for found in _NUMBER.finditer(folded(text)):
+    for found in _NUMBER.finditer(as_read(text)):
         if found["dotted"]:
             continue
         if found["comma"]:

@@ -1,13 +1,16 @@
 """Checks on the tools that were called."""
 
 import json
+from abc import abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from taximeter.errors import UsageError
 from taximeter.evals.checks import arguments
-from taximeter.evals.checks.base import Finding, SyncCheck, absence_of, as_json, by, calls_of, clipped, quoted
+from taximeter.evals.checks.base import Finding, SyncCheck, absence_of, as_json, by, calls_of, clipped, quoted, unless
+from taximeter.evals.checks.evidence import Need, is_redacted
 from taximeter.evals.checks.matching import Wanted, tool_name, unmatched, wanted, wanted_list
 from taximeter.evals.checks.misspelling import refuse_misspelt
 from taximeter.records import Call, ToolCall, Trace
@@ -58,7 +61,7 @@ def expect_no_repeated_calls(*, agent: str | None = None) -> SyncCheck:
     return NoRepeatedCalls(arguments.agent_name(agent))
 
 
-class _Step(NamedTuple):
+class _ToolUse(NamedTuple):
     call: Call
     tool_call: ToolCall
 
@@ -66,25 +69,55 @@ class _Step(NamedTuple):
         return f"{self.tool_call.name}({clipped(as_json(self.tool_call.arguments))})"
 
 
+class WantsTools(SyncCheck):
+    """A check that looks for given tool calls."""
+
+    agent: str | None
+
+    @property
+    @abstractmethod
+    def wanted(self) -> tuple[Wanted, ...]: ...
+
+    @property
+    def names(self) -> list[str]:
+        return [want.name for want in self.wanted if want.name]
+
+    @property
+    def uses_patterns(self) -> bool:
+        return any(want.args for want in self.wanted)
+
+    def _finding(self, holds: bool, expected: str, saw: str, call_id: str | None = None, *, proven: bool) -> Finding:
+        with_args = [want.name for want in self.wanted if want.args]
+        needs = unless(proven, Need.TOOLS | Need.ARGUMENTS if with_args else Need.TOOLS)
+        tools = [name for name in with_args if name] if all(with_args) else None
+        return Finding(holds, expected, saw, call_id, needs=needs, tools=tools)
+
+
 @dataclass(frozen=True)
-class ToolCalled(SyncCheck):
+class ToolCalled(WantsTools):
     want: Wanted
     times: int | None
     agent: str | None
+
+    @property
+    def wanted(self) -> tuple[Wanted, ...]:
+        return (self.want,)
 
     def examine(self, trace: Trace, reply: str) -> Finding:
         how_many = "a call" if self.times is None else f"exactly {counted(self.times, 'call')}"
         expected = f"{how_many} to {self.want}{by(self.agent)}"
         if self.times != 0 and (absence := absence_of(self.agent, trace)):
-            return Finding(False, expected, absence)
-        steps = _steps(trace, self.agent)
-        if hits := [step for step in steps if self.want.fits(step.tool_call)]:
+            return self._finding(False, expected, absence, proven=False)
+        uses = _uses(trace, self.agent)
+        if hits := [use for use in uses if self.want.fits(use.tool_call)]:
             saw = f"{counted(len(hits), 'call')}: {_shown(hits)}"
-            return Finding(self.times in (None, len(hits)), expected, saw, hits[-1].call.id)
+            # One call proves "at least once", and one too many disproves "exactly".
+            proven = sum(self.want.fits(hit.tool_call, surely=True) for hit in hits) > (self.times or 0)
+            return self._finding(self.times in (None, len(hits)), expected, saw, hits[-1].call.id, proven=proven)
         if self.times == 0:
-            refuse_misspelt(tools_wanted(self), trace, self.agent)
-        near = [step for step in steps if step.tool_call.name == self.want.name]
-        return Finding(self.times == 0, expected, _shown(near or steps), _first_id(near))
+            refuse_misspelt(self.names, trace, self.agent)
+        near = [use for use in uses if use.tool_call.name == self.want.name]
+        return self._finding(self.times == 0, expected, _shown(near or uses), _first_id(near), proven=False)
 
 
 @dataclass(frozen=True)
@@ -93,52 +126,62 @@ class NoToolCalls(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        steps = _steps(trace, self.agent)
-        hits = [step for step in steps if self.names is None or step.tool_call.name in self.names]
+        uses = _uses(trace, self.agent)
+        hits = [use for use in uses if self.names is None or use.tool_call.name in self.names]
         if self.names and not hits:
             refuse_misspelt(self.names, trace, self.agent)
         expected = f"no call to {' or '.join(map(repr, self.names))}" if self.names else "no tool calls"
-        return Finding(not hits, expected + by(self.agent), _shown(hits or steps), _first_id(hits))
+        needs = unless(hits, Need.TOOLS)
+        return Finding(not hits, expected + by(self.agent), _shown(hits or uses), _first_id(hits), needs=needs)
 
 
 @dataclass(frozen=True)
-class ToolCalls(SyncCheck):
+class ToolCalls(WantsTools):
     wants: tuple[Wanted, ...]
     agent: str | None
+
+    @property
+    def wanted(self) -> tuple[Wanted, ...]:
+        return self.wants
 
     def examine(self, trace: Trace, reply: str) -> Finding:
         expected = f"calls to {listed([str(want) for want in self.wants])}{by(self.agent)}"
         if absence := absence_of(self.agent, trace):
-            return Finding(False, expected, absence)
-        steps = _steps(trace, self.agent)
-        missing = unmatched(self.wants, [step.tool_call for step in steps])
-        if not missing or not steps:
-            return Finding(not missing, expected, _shown(steps))
-        near = [step for step in steps if any(step.tool_call.name == want.name for want in missing)]
-        saw = f"none for {listed([str(want) for want in missing])} among {_shown(near or steps)}"
-        return Finding(False, expected, saw, _first_id(near))
+            return self._finding(False, expected, absence, proven=False)
+        uses = _uses(trace, self.agent)
+        seen = [use.tool_call for use in uses]
+        missing = unmatched(self.wants, seen)
+        if not missing or not uses:
+            return self._finding(
+                not missing, expected, _shown(uses), proven=not unmatched(self.wants, seen, surely=True)
+            )
+        near = [use for use in uses if any(use.tool_call.name == want.name for want in missing)]
+        saw = f"none for {listed([str(want) for want in missing])} among {_shown(near or uses)}"
+        return self._finding(False, expected, saw, _first_id(near), proven=False)
 
 
 @dataclass(frozen=True)
-class ToolOrder(SyncCheck):
+class ToolOrder(WantsTools):
     wants: tuple[Wanted, ...]
     agent: str | None
+
+    @property
+    def wanted(self) -> tuple[Wanted, ...]:
+        return self.wants
 
     def examine(self, trace: Trace, reply: str) -> Finding:
         expected = f"calls to {' then '.join(map(str, self.wants))}{by(self.agent)}"
         if absence := absence_of(self.agent, trace):
-            return Finding(False, expected, absence)
-        steps = _steps(trace, self.agent)
-        remaining, reached = iter(steps), None
+            return self._finding(False, expected, absence, proven=False)
+        uses = _uses(trace, self.agent)
+        remaining, reached, proven = iter(uses), None, True
         for want in self.wants:
-            step = next((step for step in remaining if want.fits(step.tool_call)), None)
-            if step is None and reached is None:
-                return Finding(False, expected, _shown(steps))
-            if step is None and reached is not None:
-                saw = f"no {want} after {reached.tool_call.name!r} in {_shown(steps)}"
-                return Finding(False, expected, saw, reached.call.id)
-            reached = step
-        return Finding(True, expected, _shown(steps))
+            use = next((use for use in remaining if want.fits(use.tool_call)), None)
+            if use is None:
+                after = f"no {want} after {reached.tool_call.name!r} in " if reached else ""
+                return self._finding(False, expected, after + _shown(uses), reached and reached.call.id, proven=False)
+            reached, proven = use, proven and want.fits(use.tool_call, surely=True)
+        return self._finding(True, expected, _shown(uses), proven=proven)
 
 
 @dataclass(frozen=True)
@@ -146,10 +189,10 @@ class NoToolErrors(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        steps = _steps(trace, self.agent)
-        failed = [s for s in steps if s.tool_call.is_error or reads_as_error(s.tool_call.result or "")]
-        saw = listed([f"{step} fail with {quoted(step.tool_call.result or '')}" for step in failed])
-        return Finding(not failed, f"no tool errors{by(self.agent)}", saw or "none", _first_id(failed))
+        errors = [(use, error) for use in _uses(trace, self.agent) if (error := _error_of(use.tool_call)) is not None]
+        saw = listed([f"{use} fail with {quoted(error)}" for use, error in errors]) or "none"
+        call_id, needs = errors[0][0].call.id if errors else None, unless(errors, Need.TOOLS | Need.RESULTS)
+        return Finding(not errors, f"no tool errors{by(self.agent)}", saw, call_id, needs=needs)
 
 
 @dataclass(frozen=True)
@@ -157,28 +200,39 @@ class NoRepeatedCalls(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        alike: dict[tuple[str, str, str], list[_Step]] = {}
-        for step in _steps(trace, self.agent):
-            spelling = json.dumps(step.tool_call.arguments, sort_keys=True, default=str)
-            alike.setdefault((step.call.agent, step.tool_call.name, spelling), []).append(step)
-        repeats = [steps for steps in alike.values() if len(steps) > 1]
-        saw = listed([f"{steps[0]} {len(steps)} times" for steps in repeats])
+        alike: dict[tuple[str, str, str], list[_ToolUse]] = {}
+        for use in _uses(trace, self.agent):
+            spelling = json.dumps(use.tool_call.arguments, sort_keys=True, default=str)
+            alike.setdefault((use.call.agent, use.tool_call.name, spelling), []).append(use)
+        repeats = [uses for uses in alike.values() if len(uses) > 1]
+        saw = listed([f"{uses[0]} {len(uses)} times" for uses in repeats])
         call_id = repeats[0][1].call.id if repeats else None
-        return Finding(not repeats, f"no repeated tool call{by(self.agent)}", saw or "none", call_id)
+        # Arguments that were cut or dropped can look alike and not be, and so can the calls of two agents.
+        proven = any(not is_redacted(use.tool_call.arguments) and "reply" not in use.call.gaps for use, *_ in repeats)
+        needs = unless(proven, Need.TOOLS | Need.ARGUMENTS)
+        if repeats or len({agent for agent, _, _ in alike}) > 1:
+            needs |= Need.AGENTS
+        called = Counter(use.tool_call.name for uses in alike.values() for use in uses)
+        twice = [name for name, times in called.items() if times > 1]
+        expected = f"no repeated tool call{by(self.agent)}"
+        return Finding(not repeats, expected, saw or "none", call_id, needs=needs, tools=twice)
 
 
-def tools_wanted(check: ToolCalled | ToolCalls | ToolOrder) -> list[str]:
-    wants = (check.want,) if isinstance(check, ToolCalled) else check.wants
-    return [want.name for want in wants if want.name]
+def _error_of(tool_call: ToolCall) -> str | None:
+    """What the model was told, or what the tool really returned if a `tool_results` rule hid its error."""
+    if tool_call.is_error or reads_as_error(tool_call.result or ""):
+        return tool_call.result or ""
+    return tool_call.original_result if reads_as_error(tool_call.original_result or "") else None
 
 
-def _steps(trace: Trace, agent: str | None) -> list[_Step]:
-    return [_Step(call, tool_call) for call in calls_of(trace, agent) for tool_call in call.tool_calls]
+def _uses(trace: Trace, agent: str | None) -> list[_ToolUse]:
+    calls = calls_of(trace, agent)
+    return [_ToolUse(call, tool_call) for call in calls for tool_call in (*call.provider_tool_calls, *call.tool_calls)]
 
 
-def _shown(steps: Sequence[_Step]) -> str:
-    return listed([str(step) for step in steps]) or "no tool calls"
+def _shown(uses: Sequence[_ToolUse]) -> str:
+    return listed([str(use) for use in uses]) or "no tool calls"
 
 
-def _first_id(steps: Sequence[_Step]) -> str | None:
-    return steps[0].call.id if steps else None
+def _first_id(uses: Sequence[_ToolUse]) -> str | None:
+    return uses[0].call.id if uses else None
