@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from taximeter.evals.cases import Case
-from taximeter.evals.checks.base import visible_calls
-from taximeter.evals.checks.limits import TimedTrace
+from taximeter.evals.checks.trial_trace import TimedTrace, steps_of, visible_calls
 from taximeter.grade.transcript import Transcript
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, Complaint, Trace
@@ -54,8 +53,9 @@ class GradedTrial(TrialInProgress):
     def _evidence(self, turn: int | None) -> tuple[Trace, str]:
         calls = [call for call in self._visible if turn in (None, call.turn)]
         # A traced program has no turns, so its reply is its last answer.
-        answers = (call.text for call in reversed(calls) if call.parent_id is None and call.stop_reason)
-        return _timed(calls), (self._turns[-1].reply or "") if self._turns else next(answers, "")
+        answers = (call.text for call in reversed(steps_of(calls)) if call.parent_id is None and call.stop_reason)
+        trace = TimedTrace(calls, _seconds(calls), self._turns, stored=True)
+        return trace, (self._turns[-1].reply or "") if self._turns else next(answers, "")
 
     async def _tear_down(self) -> None:
         self._turns = list(self._transcript.turns)
@@ -68,14 +68,14 @@ class GradedTrial(TrialInProgress):
         return [*_redacted(self._saved_calls), *self._meter.calls()]
 
 
-def _timed(calls: Sequence[Call]) -> Trace:
+def _seconds(calls: Sequence[Call]) -> float | None:
     """Turn by turn, so that the pauses of someone chatting are not the agent's time."""
     spans: dict[int, tuple[float, float]] = {}
     for call in calls:
         if call.seconds:
             start, end = spans.get(call.turn, (call.started_at, call.started_at))
             spans[call.turn] = min(start, call.started_at), max(end, call.started_at + call.seconds)
-    return TimedTrace(calls, sum(end - start for start, end in spans.values())) if spans else Trace(calls)
+    return sum(end - start for start, end in spans.values()) if spans else None
 
 
 def _redacted(calls: Sequence[Call]) -> list[Call]:

@@ -43,7 +43,9 @@ class Need(Flag):
 
 _OF_CALLS = ~Need.REPLY
 _OF_A_RESPONSE = Need.TOOLS | Need.ARGUMENTS | Need.RESULTS | Need.WORDS
-REDACTION_MARK = re.compile(re.escape(REDACTED), re.IGNORECASE)
+_NOT_KEPT = "[text not kept]"
+REDACTION_MARK = re.compile(f"{re.escape(REDACTED)}|{re.escape(_NOT_KEPT)}", re.IGNORECASE)
+"""What stands for a key that was cut out, or for a text that a no-text store left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.
 _MEDIA_PATH = re.compile(r"/(audio|images|videos|moderations|embeddings|rerank)(/|$)")
 
@@ -84,7 +86,7 @@ def lacking(
 
 
 def is_redacted(value: Any) -> bool:
-    """Whether text, or JSON data, holds the mark that stands for a key."""
+    """Whether text, or JSON data, holds a mark in place of what was said."""
     if isinstance(value, dict):
         return any(map(is_redacted, value.items()))
     if isinstance(value, list | tuple):
@@ -95,12 +97,14 @@ def is_redacted(value: Any) -> bool:
 def _reply_shortfall(trace: TimedTrace, reply: str) -> str | None:
     steps = steps_of(trace)
     last = steps[-1] if steps else Call(api="manual")
+    if reply == _NOT_KEPT:
+        return "the reply was not kept"
     marked = is_redacted(reply) and (trace.stored or any(map(_may_be_redacted, steps)))
     if marked or ("redacted" in last.gaps and is_redacted(last.text)):
         return f"part of the reply was saved as {REDACTED}, so what it said is not known"
     # A reply that was worked out from the calls is only as good as the last of them.
     derived = trace.stored and (not trace.turns or any(reply == step.text for step in steps))
-    if "reply" in last.gaps and (derived or not reply.strip() or reply == "[text not kept]"):
+    if "reply" in last.gaps and (derived or not reply.strip()):
         return "the reply was not kept"
     if derived and (_is_unread_chat(last) or (_is_cut(last) and not trace.turns)):
         return "the last response was not read in full"
@@ -109,7 +113,7 @@ def _reply_shortfall(trace: TimedTrace, reply: str) -> str | None:
 
 def _of_usage(call: Call) -> Iterator[_Shortfall]:
     if call.api == UNSEEN:
-        yield _Shortfall(_OF_CALLS, "{} went by a route that taximeter cannot see")
+        yield _Shortfall(_OF_CALLS & ~Need.AGENTS, "{} went by a route that taximeter cannot see")
     if call.cost is None or not call.complete:
         yield _Shortfall(Need.COST, "there is no full price for {}")
     if is_retrieval(call):

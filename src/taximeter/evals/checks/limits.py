@@ -75,7 +75,8 @@ class MaxTokens(SyncCheck):
         calls = calls_of(trace, self.agent, retrieval=True)
         read, written = sum(c.input_tokens or 0 for c in calls), sum(c.output_tokens or 0 for c in calls)
         expected = f"at most {counted(self.tokens, 'token')}{by(self.agent)}"
-        saw = f"{'at least ' if lacking(Need.TOKENS, Trace(calls), reply) else ''}{read + written:,} ({read:,} in, {written:,} out)"
+        bound = "at least " if lacking(Need.TOKENS, Trace(calls), reply) else ""
+        saw = f"{bound}{read + written:,} ({read:,} in, {written:,} out)"
         over = read + written > self.tokens
         return Finding(not over, expected, saw, needs=unless(over, Need.TOKENS))
 

@@ -56,8 +56,6 @@ class CheckOutcomes:
         return "fail" if self.complaints else "error" if self.errors else "pass"
 
 
-
-
 async def run_checks(
     checks: Iterable[Check],
     trace: Trace,

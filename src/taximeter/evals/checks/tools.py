@@ -208,7 +208,7 @@ class NoRepeatedCalls(SyncCheck):
         saw = listed([f"{uses[0]} {len(uses)} times" for uses in repeats])
         call_id = repeats[0][1].call.id if repeats else None
         # Arguments that were cut or dropped can look alike and not be, and so can the calls of two agents.
-        proven = any(not is_redacted(use.tool_call.arguments) and "reply" not in use.call.gaps for use, *_ in repeats)
+        proven = any(not is_redacted(use.tool_call.arguments) for use, *_ in repeats)
         needs = unless(proven, Need.TOOLS | Need.ARGUMENTS)
         if repeats or len({agent for agent, _, _ in alike}) > 1:
             needs |= Need.AGENTS
