@@ -7,7 +7,7 @@ from typing import Any
 
 from taximeter.evals.checks.base import as_json
 from taximeter.evals.checks.trial_trace import TimedTrace, compactor_calls, steps_of
-from taximeter.records import Call, Message, ToolCall, Trace, TurnLog
+from taximeter.records import Call, CallTree, Message, ToolCall, Trace, TurnLog
 from taximeter.records.call import is_unread
 
 Event = dict[str, Any]
@@ -44,12 +44,10 @@ class _Transcriber:
         steps = steps_of(trace)
         compactions = {call.id for call in compactor_calls(steps)}
         calls = [c for c in steps if c.id not in compactions and c.status is not None and not _says_nothing(c)]
-        asked = {(call.id, tool_call.id) for call in calls for tool_call in call.tool_calls}
-        self._delegated: dict[tuple[str | None, str | None], list[Call]] = defaultdict(list)
+        self._tree = CallTree(calls)
         self._by_turn: dict[int, list[Call]] = defaultdict(list)
-        for call in calls:
-            cause = (call.parent_id, call.parent_tool_call_id)
-            (self._delegated[cause] if cause in asked else self._by_turn[call.turn]).append(call)
+        for call in self._tree.top:
+            self._by_turn[call.turn].append(call)
         self._logs = dict(enumerate(trace.turns, 1))
         self._previous: Call | None = None
         self._unsaid: list[TurnLog] = []
@@ -98,11 +96,11 @@ class _Transcriber:
                     yield from _history(call.messages)
                 elif previous is None or (call.turn, call.messages) != (previous.turn, previous.messages):
                     yield from ({"user": text} for text in _newest_prompts(call))
-                yield from (*waiting, *self._tool_uses(call.provider_tool_calls, call))
+                yield from (*waiting, *map(_tool_use, call.provider_tool_calls))
                 waiting.clear()
                 if call.text:
                     yield {"assistant": call.text}
-                yield from self._tool_uses(call.tool_calls, call)
+                yield from self._tool_uses(call)
             else:
                 waiting += self._all_tool_uses(call)
         yield from waiting
@@ -115,17 +113,20 @@ class _Transcriber:
         if log and log.reply:
             yield {"assistant": log.reply}
 
-    def _all_tool_uses(self, call: Call) -> Iterator[Event]:
-        return self._tool_uses((*call.provider_tool_calls, *call.tool_calls), call)
+    def _all_tool_uses(self, call: Call) -> list[Event]:
+        return [*map(_tool_use, call.provider_tool_calls), *self._tool_uses(call)]
 
-    def _tool_uses(self, tool_calls: Sequence[ToolCall], call: Call) -> Iterator[Event]:
-        for tool_call in tool_calls:
-            event: Event = {"tool": tool_call.name, "arguments": tool_call.arguments}
-            # Under the tool that started them, because parallel subagents run in no fixed order.
-            inner = self._delegated.pop((call.id, tool_call.id), [])
-            if steps := [step for inner_call in inner for step in self._all_tool_uses(inner_call)]:
-                event["subagent_steps"] = steps
-            yield {**event, "error" if tool_call.is_error else "result": tool_call.result}
+    def _tool_uses(self, call: Call) -> Iterator[Event]:
+        # Under the tool that started them, because parallel subagents run in no fixed order.
+        for tool_call, inner in self._tree.tools(call):
+            yield _tool_use(tool_call, [step for inner_call in inner for step in self._all_tool_uses(inner_call)])
+
+
+def _tool_use(tool_call: ToolCall, subagent_steps: Sequence[Event] = ()) -> Event:
+    event: Event = {"tool": tool_call.name, "arguments": tool_call.arguments}
+    if subagent_steps:
+        event["subagent_steps"] = subagent_steps
+    return {**event, "error" if tool_call.is_error else "result": tool_call.result}
 
 
 def _says_nothing(call: Call) -> bool:
