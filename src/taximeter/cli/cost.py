@@ -1,41 +1,43 @@
 """`taximeter cost`."""
 
 from datetime import date, datetime, time, timedelta
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from taximeter.cli import flags
 
-
-class By(StrEnum):
-    agent = "agent"
-    model = "model"
-    case = "case"
-    day = "day"
+By = Literal["agent", "model", "case", "day", "tag", "content", "tool"]
 
 
 def command(
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="A run's id, the start of one, or `last`. Default: all runs.")
     ] = None,
-    by: Annotated[By, typer.Option("--by", help="What each line is.")] = By.model,
+    by: Annotated[By, typer.Option("--by", help="What each line is.")] = "model",
     days: Annotated[
         int | None, typer.Option("--days", min=1, max=10_000, metavar="N", help="Only the last N days; 1 is today.")
     ] = None,
     json: flags.Json = None,
 ) -> None:
-    """Add up what the stored runs cost, by agent, model, case or day."""
+    """Add up what the stored runs cost, by agent, model, case, day, tag, content or tool."""
     from taximeter.report.files import STDOUT
-    from taximeter.report.tables import cost_table, print_lines, write_cost_json
-    from taximeter.store.costs import cost_by
+    from taximeter.report.tables import CostTable, print_lines
+    from taximeter.store.costs import StoredCalls
     from taximeter.store.reader import Store
 
     store = Store.open()
     since = datetime.combine(date.today() - timedelta(days - 1), time()).timestamp() if days else 0
-    costs = cost_by(store, by.value, None if run is None else store.resolve(run), since)
+    calls = StoredCalls(store, None if run is None else store.resolve(run), since)
+    if by == "content" or by == "tool":
+        from taximeter.costs.analysis import itemised
+
+        rows, checking = itemised(((store.load(run_id), ids) for run_id, ids in calls.runs()), by)
+        costs, tokens = {name: row.cost for name, row in rows.items()}, {name: row.tokens for name, row in rows.items()}
+        table = CostTable(by, costs, calls.total(), calls.unspent_label(), tokens, checking)
+    else:
+        table = CostTable(by, calls.cost_by(by), calls.total(), calls.unspent_label())
     if json is not None:
-        write_cost_json(by.value, costs, json)
+        table.write_json(json)
     if json != STDOUT:
-        print_lines(cost_table(by.value, costs))
+        print_lines(table.lines())

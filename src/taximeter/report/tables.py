@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from unicodedata import combining, east_asian_width
@@ -15,14 +16,16 @@ from taximeter.wording import counted
 
 _MICRO_DOLLARS = 6
 _WIDEST_NAME = 80
+_WIDEST_MODEL = 40
 _NARROWEST_SUITE = len("suite.yaml")
 
 
 def runs_table(runs: Sequence[RunSummary], running: Collection[str], width: int | None = None) -> list[str]:
-    """To fit in `width`, it gives up the year, then the start of a long suite's name, the date and `spent`."""
+    """To fit in `width`, it gives up the year, then the start of a long suite's name and then whole columns."""
     columns = {
         "run": [run.id for run in runs],
         "started": [time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)) for run in runs],
+        "model": [one_line(run.variant or _models(run), _WIDEST_MODEL) for run in runs],
         "kind": [str(run.kind) for run in runs],
         "result": [_result(run, running) for run in runs],
         "cases": [_cases(run) for run in runs],
@@ -32,14 +35,17 @@ def runs_table(runs: Sequence[RunSummary], running: Collection[str], width: int 
     }
     if all(run.cost.spent == run.cost.dollars for run in runs):
         del columns["spent"]
+    if not any(run.variant or run.models for run in runs):
+        del columns["model"]
+    headings = {"model": "variant"} if any(run.variant for run in runs) else {}
 
     def lines() -> list[str]:
         numeric = [index for index, name in enumerate(columns) if name in ("cases", "cost", "spent")]
-        return _aligned([list(columns), *zip(*columns.values(), strict=True)], numeric)
+        return _aligned([[headings.get(name, name) for name in columns], *zip(*columns.values(), strict=True)], numeric)
 
     if width and max(map(_width, lines())) > width:
         columns["started"] = [started.partition("-")[2] for started in columns["started"]]
-        for name in ("started", "spent"):
+        for name in ("started", "spent", "model"):
             if width - lines()[0].index("suite") < min(_NARROWEST_SUITE, max(map(_width, columns["suite"]))):
                 columns.pop(name, None)
         room = max(width - lines()[0].index("suite"), _NARROWEST_SUITE)
@@ -50,11 +56,19 @@ def runs_table(runs: Sequence[RunSummary], running: Collection[str], width: int 
 def _result(run: RunSummary, running: Collection[str]) -> str:
     if run.verdict is None:
         return "running" if run.id in running else "killed"
-    return "done" if run.verdict == "pass" and run.kind in ("chat", "trace", "baseline") else run.verdict.upper()
+    if run.verdict == "pass" and run.kind in ("chat", "trace", "baseline", "import"):
+        return "done"
+    return "measured" if run.verdict == "pass" and run.measured else run.verdict.upper()
+
+
+def _models(run: RunSummary) -> str:
+    if not run.models:
+        return "-"
+    return run.models[0] + (f" +{len(run.models) - 1}" if len(run.models) > 1 else "")
 
 
 def _cases(run: RunSummary) -> str:
-    if run.kind in ("chat", "trace", "audit"):
+    if run.kind in ("chat", "trace", "audit", "import"):
         return "-"
     return str(run.cases) if run.kind == "baseline" else f"{run.cases_passed}/{run.cases}"
 
@@ -67,29 +81,59 @@ def _ending(text: str, room: int) -> str:
     return f"...{text}"
 
 
-def cost_table(grouping: str, costs: Mapping[str | None, Cost]) -> list[str]:
-    """No amount is rounded, so the lines add up to the total."""
-    total = sum(costs.values(), Cost())
-    amounts = [each for cost in costs.values() for each in (cost.dollars, cost.spent)]
-    places = max([_MICRO_DOLLARS, *(len(decimal_text(each).partition(".")[2]) for each in amounts)])
+@dataclass(frozen=True, slots=True)
+class CostTable:
+    """What `cost` prints. No amount is rounded, so the rows add up to the total, unless a case has two tags."""
 
-    def dollars(figure: Decimal, *, complete: bool = True) -> str:
-        return f"{'' if complete else 'at least '}${figure:.{places}f}"
+    grouping: str
+    costs: Mapping[str | None, Cost]
+    total: Cost
+    unspent: str = "replayed"
+    """The heading of what the calls cost but did not spend."""
+    tokens: Mapping[str | None, int] | None = None
+    """For rows that are parts of calls, and not whole ones."""
+    checking: Cost | None = None
+    """What judges and the simulated user add to such rows."""
 
-    def row(name: str, cost: Cost) -> tuple[str, ...]:
-        cells = (name, f"{cost.calls:,}", dollars(cost.dollars, complete=cost.complete))
-        return (*cells, dollars(cost.spent, complete=cost.complete), dollars(cost.dollars - cost.spent))
+    def lines(self) -> list[str]:
+        amounts = [each for cost in self.costs.values() for each in (cost.dollars, cost.spent)]
+        places = max([_MICRO_DOLLARS, *(len(decimal_text(each).partition(".")[2]) for each in amounts)])
+        costs = [*self.costs.values(), self.total]
 
-    rows = [
-        (grouping, "calls", "cost", "spent", "replayed"),
-        *(row(name or f"(no {grouping})", cost) for name, cost in costs.items()),
-        row("total", total),
-    ]
-    lines = _aligned([cells[:3] for cells in rows] if total.spent == total.dollars else rows, numeric={1, 2, 3, 4})
-    lines.insert(-1, "-" * len(lines[-1]))
-    if not total.complete:
-        lines.append(f"{counted(total.unknown, 'call')} unpriced, cut or lost, so the true cost may be higher")
-    return lines
+        def dollars(figure: Decimal, *, complete: bool = True) -> str:
+            return f"{'' if complete else 'at least '}${figure:.{places}f}"
+
+        columns = {self.grouping: [*(name or f"(no {self.grouping})" for name in self.costs), "total"]}
+        if self.tokens is None:
+            columns["calls"] = [f"{cost.calls:,}" for cost in costs]
+        else:
+            columns["tokens"] = [f"{count:,}" for count in (*self.tokens.values(), sum(self.tokens.values()))]
+        columns["cost"] = [dollars(cost.dollars, complete=cost.complete) for cost in costs]
+        if self.tokens is not None and self.total.dollars:
+            columns["share"] = [f"{cost.dollars / self.total.dollars:.0%}" for cost in costs]
+        if self.total.spent != self.total.dollars:
+            columns["spent"] = [dollars(cost.spent, complete=cost.complete) for cost in costs]
+            columns[self.unspent] = [dollars(cost.dollars - cost.spent) for cost in costs]
+        lines = _aligned([list(columns), *zip(*columns.values(), strict=True)], range(1, len(columns)))
+        lines.insert(-1, "-" * len(lines[-1]))
+        return [*lines, *self._notes()]
+
+    def write_json(self, path: str | Path) -> None:
+        rows = [
+            {"name": name} | _row_keys(cost) | ({} if self.tokens is None else {"tokens": self.tokens[name]})
+            for name, cost in self.costs.items()
+        ]
+        write_document({"by": self.grouping, **_row_keys(self.total), "rows": rows}, path)
+
+    def _notes(self) -> Iterator[str]:
+        if not self.total.complete:
+            yield f"{counted(self.total.unknown, 'call')} unpriced, cut or lost, so the true cost may be higher"
+        if self.grouping == "tag" and sum(cost.calls for cost in self.costs.values()) > self.total.calls:
+            yield "a case with several tags counts under each, and once in the total"
+        if self.tokens and self.tokens.get("unknown"):
+            yield "unknown: the trace does not hold the text of these tokens"
+        if self.checking and self.checking.calls:
+            yield f"the rows include {amount(self.checking)} for judges and the simulated user"
 
 
 def print_lines(lines: Sequence[str]) -> None:
@@ -98,16 +142,22 @@ def print_lines(lines: Sequence[str]) -> None:
 
 
 def write_runs_json(runs: Sequence[RunSummary], running: Collection[str], path: str | Path) -> None:
-    keys = ("id", "kind", "suite", "verdict", "started_at", "cases", "cases_passed", "passes", "failures")
+    keys: tuple[str, ...] = (
+        "id",
+        "kind",
+        "suite",
+        "verdict",
+        "started_at",
+        "cases",
+        "cases_passed",
+        "passes",
+        "failures",
+    )
+    keys += ("models", "variant", "group", "measured")
     rows = [
         {key: getattr(run, key) for key in keys} | {"running": run.id in running} | _row_keys(run.cost) for run in runs
     ]
     write_document({"runs": rows}, path)
-
-
-def write_cost_json(grouping: str, costs: Mapping[str | None, Cost], path: str | Path) -> None:
-    rows = [{"name": name} | _row_keys(cost) for name, cost in costs.items()]
-    write_document({"by": grouping, **_row_keys(sum(costs.values(), Cost())), "rows": rows}, path)
 
 
 def _row_keys(cost: Cost) -> dict[str, object]:

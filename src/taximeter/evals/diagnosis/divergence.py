@@ -116,7 +116,7 @@ def _skipped(good: Step, bad: Step | None, failing: Route) -> tuple[_Weight, str
 
 def _same_tool(good: Step, bad: Step, known: Sequence[Step]) -> tuple[_Weight, str] | None:
     seen = [step for step in known if step.tool == bad.tool]
-    if bad.provider_errors and not any(step.provider_errors for step in seen):
+    if bad.trouble and not any(step.trouble for step in seen):
         return _Weight.CLEAR, f"{bad.tool} returned an error"
     if good.steps and bad.steps:
         return None  # the result is a subagent's reply, and its steps were compared
@@ -140,8 +140,8 @@ def _new_result(bad: Step, seen: Sequence[Step]) -> tuple[_Weight, str] | None:
 
 
 def _both_replied(good: Step, bad: Step, inner: bool) -> tuple[_Weight, str] | None:
-    if bad.provider_errors and bad.provider_errors != good.provider_errors:
-        return _Weight.CLEAR, f"the reply of {bad.agent} ended with {bad.provider_errors}"
+    if bad.trouble and bad.trouble != good.trouble:
+        return _Weight.CLEAR, f"the reply of {bad.agent} ended with {bad.trouble}"
     if good.text == bad.text or bad.agent == COMPACTOR:
         return None
     if inner and _numbers(good.text) == _numbers(bad.text):
@@ -172,7 +172,5 @@ def _shown(step: Step | None) -> str:
     if step is None:
         return "(nothing)"
     text = "(no result)" if step.text is None else canonical_json(step.text)
-    provider_errors = f" [{step.provider_errors}]" if step.provider_errors else ""
-    return (
-        f"{step.tool}({step.arguments}) -> {text}{provider_errors}" if step.tool else f"reply {text}{provider_errors}"
-    )
+    trouble = f" [{step.trouble}]" if step.trouble else ""
+    return f"{step.tool}({step.arguments}) -> {text}{trouble}" if step.tool else f"reply {text}{trouble}"

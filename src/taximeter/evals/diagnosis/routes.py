@@ -23,7 +23,7 @@ class Step:
     arguments: str = ""
     text: str | None = None
     """The result or the reply; None for a result that the model never got."""
-    provider_errors: str = ""
+    trouble: str = ""
     """`error`, or a stop reason such as `max_tokens`."""
     steps: tuple["Step", ...] = ()
     """What a subagent did under this tool call."""
@@ -47,9 +47,7 @@ def route_of(calls: Sequence[Call]) -> Route:
                 steps.append(_tool_step(call, tool_call, level((call.id, tool_call.id))))
             if not call.tool_calls:
                 stop = "" if call.stop_reason in _ORDINARY_STOPS else str(call.stop_reason)
-                steps.append(
-                    Step(call.agent, text=abridged(call.text), provider_errors="error" if call.error else stop)
-                )
+                steps.append(Step(call.agent, text=abridged(call.text), trouble="error" if call.error else stop))
         return tuple(steps[:_MOST_STEPS])
 
     return level(None)
@@ -97,8 +95,8 @@ def _tool_step(call: Call, tool_call: ToolCall, steps: Route) -> Step:
 def _outline(route: Route, with_results: bool) -> Hashable:
     """Leaves out all that a model words afresh on each trial."""
     return tuple(
-        (step.tool, step.provider_errors, _outline(step.steps, with_results), step.text)
+        (step.tool, step.trouble, _outline(step.steps, with_results), step.text)
         if with_results and step.tool and not step.steps
-        else (step.tool, step.provider_errors, _outline(step.steps, with_results))
+        else (step.tool, step.trouble, _outline(step.steps, with_results))
         for step in route
     )

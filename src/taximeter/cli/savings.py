@@ -1,0 +1,29 @@
+"""`taximeter savings`."""
+
+from typing import Annotated
+
+import typer
+
+from taximeter.cli import flags
+
+
+def command(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id or the start of one. Default: the latest.")
+    ] = None,
+    json: flags.Json = None,
+) -> None:
+    """List what a run's agent could change to cost less."""
+    from taximeter.costs.analysis import CostAnalysis
+    from taximeter.costs.savings import Savings
+    from taximeter.report.files import STDOUT
+    from taximeter.report.savings import savings_lines, write_savings_json
+    from taximeter.report.screen import Screen
+    from taximeter.store.reader import Store
+
+    stored = Store.open().load(run)
+    savings = Savings(CostAnalysis.of(stored))
+    if json is not None:
+        write_savings_json(stored, savings, json)
+    if json != STDOUT:
+        Screen().write(savings_lines(stored, savings))
