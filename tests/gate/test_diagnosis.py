@@ -58,7 +58,7 @@ def test_a_judge_and_a_rejected_attempt_are_no_part_of_the_route(make, why):
 def test_a_broken_tool_in_a_subagent_outweighs_the_rewording_around_it(make, why):
     passing = [make.research("founder"), make.research("who started it", said="It was Ada.")]
     assert why(passing, make.research("company founders", "No match.", "I could not find out.")) == (
-        "first difference, at step 1 inside research: search returned something else (its arguments differ too)\n"
+        "first difference in trial 1, at step 1 inside research: search returned something else (its arguments differ too)\n"
         '  passing: search(query="founder") -> "Ada Okonkwo founded it in 2019."\n'
         '  failing: search(query="company founders") -> "No match."',
     )
@@ -71,7 +71,7 @@ def test_a_subtly_wrong_result_outweighs_rewording(make, why):
 
 def test_rewording_alone_points_at_the_final_reply(make, why):
     [route] = why([make.research(found="Ada Okonkwo. " * 9)], make.research("boss", "Ada Okonkwo. " * 9, "It was she."))
-    assert route.startswith("first difference, at step 2: main replied differently")
+    assert route.startswith("first difference in trial 1, at step 2: main replied differently")
 
 
 SUM = ("calculator", "6*7", "42")

@@ -50,13 +50,20 @@ def test_runs_and_baseline_files_compare_alike_in_any_mix(make, runs, tmp_path, 
         sides.append(tmp_path / f"{run.id}.json" if as_file else stored(run))
         if as_file:
             make.file(Baseline.from_run(run, {}), sides[-1])
-    assert diff(*sides).splitlines()[3:] == [
+    lines = diff(*sides).splitlines()
+    assert lines[0].endswith(": 12/12 trials passed, $0.072000")
+    assert (
+        lines[2] == "cost:   $0.012000 -> $0.015000 (+25%) for one trial of the 2 cases with a known cost on both sides"
+    )
+    named = "" if as_files[1] else " in trial 1"
+    assert lines[lines.index("") + 1 :] == [
         "in 2 cases: main: system prompt changed",
         "  |   - Be brief.",
         "  |   + Be long.",
         "",
         "worse   broken: passed 4/4 -> 0/4; cost $0.006000 -> $0.006000 a trial",
-        "  why: first difference, at step 1 inside research: search returned something else for the same arguments",
+        f"  why: first difference{named}, at step 1 inside research: "
+        "search returned something else for the same arguments",
         '    |   passing: search(query="founder") -> "Ada Okonkwo founded it in 2019."',
         '    |   failing: search(query="founder") -> "No match.\\u001b[2J\\x9b"',
         "dearer  dearer: passed 4/4 -> 4/4; cost $0.006000 -> $0.009000 a trial (+50%)",

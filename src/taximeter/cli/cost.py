@@ -1,20 +1,29 @@
 """`taximeter cost`."""
 
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Literal
+from enum import StrEnum
+from typing import Annotated, cast
 
 import typer
 
 from taximeter.cli import flags
 
-By = Literal["agent", "model", "case", "day", "tag", "content", "tool"]
+
+class By(StrEnum):
+    agent = "agent"
+    model = "model"
+    case = "case"
+    day = "day"
+    tag = "tag"
+    content = "content"
+    tool = "tool"
 
 
 def command(
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="A run's id, the start of one, or `last`. Default: all runs.")
     ] = None,
-    by: Annotated[By, typer.Option("--by", help="What each line is.")] = "model",
+    by: Annotated[By, typer.Option("--by", help="What each line is.")] = By.model,
     days: Annotated[
         int | None, typer.Option("--days", min=1, max=10_000, metavar="N", help="Only the last N days; 1 is today.")
     ] = None,
@@ -23,20 +32,20 @@ def command(
     """Add up what the stored runs cost, by agent, model, case, day, tag, content or tool."""
     from taximeter.report.files import STDOUT
     from taximeter.report.tables import CostTable, print_lines
-    from taximeter.store.costs import StoredCalls
+    from taximeter.store.costs import Grouping, StoredCalls
     from taximeter.store.reader import Store
 
     store = Store.open()
     since = datetime.combine(date.today() - timedelta(days - 1), time()).timestamp() if days else 0
     calls = StoredCalls(store, None if run is None else store.resolve(run), since)
-    if by == "content" or by == "tool":
+    if by in (By.content, By.tool):
         from taximeter.costs.analysis import itemised
 
-        rows, checking = itemised(((store.load(run_id), ids) for run_id, ids in calls.runs()), by)
+        rows, checking = itemised(((store.load(run_id), ids) for run_id, ids in calls.runs()), by_tool=by is By.tool)
         costs, tokens = {name: row.cost for name, row in rows.items()}, {name: row.tokens for name, row in rows.items()}
-        table = CostTable(by, costs, calls.total(), calls.unspent_label(), tokens, checking)
+        table = CostTable(by.value, costs, calls.total(), calls.unspent_label(), tokens, checking)
     else:
-        table = CostTable(by, calls.cost_by(by), calls.total(), calls.unspent_label())
+        table = CostTable(by.value, calls.cost_by(cast(Grouping, by.value)), calls.total(), calls.unspent_label())
     if json is not None:
         table.write_json(json)
     if json != STDOUT:

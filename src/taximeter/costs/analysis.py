@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
-from typing import Literal, Self, TypeVar
+from typing import Self, TypeVar
 
 from taximeter.costs.content import CallSplit, ContentCost, divided, settled, split_call, whole_shares
 from taximeter.costs.prompts import UNKNOWN, BilledCall, Content, Piece, PromptTree
@@ -91,7 +91,7 @@ class CostAnalysis:
 
 
 def itemised(
-    runs: Iterable[tuple[Run, Container[str]]], by: Literal["content", "tool"]
+    runs: Iterable[tuple[Run, Container[str]]], *, by_tool: bool
 ) -> tuple[dict[str | None, ContentCost], Cost]:
     """The rows of the named calls of several runs, and the part of them that judges and the simulated user ran up."""
     rows: dict[str | None, ContentCost] = defaultdict(ContentCost)
@@ -99,7 +99,7 @@ def itemised(
     for run, only in runs:
         analysis = CostAnalysis.of(run)
         checking += analysis.cost_of_checking(only)
-        for name, row in (analysis.by_content(only) if by == "content" else analysis.by_tool(only)).items():
+        for name, row in (analysis.by_tool(only) if by_tool else analysis.by_content(only)).items():
             rows[name] += row
     return _costliest_first(rows), checking
 

@@ -11,7 +11,7 @@ from operator import is_not
 from typing import NamedTuple
 
 from taximeter.records import Call, Message, ToolSpec
-from taximeter.records.call import is_retrieval, is_unread
+from taximeter.records.call import is_retrieval
 
 UNKNOWN = "unknown"
 
@@ -198,9 +198,7 @@ class _TraceReader:
     def read(self, call: Call) -> BilledCall:
         tree, thread = self._tree, (call.role, call.agent, call.parent_id, call.parent_tool_call_id)
         held = next((_json(call.settings[name]) for name in _HELD_BY_PROVIDER if call.settings.get(name)), None)
-        readable = bool(call.messages or call.system) and not (
-            "request" in call.gaps or is_unread(call) or is_retrieval(call)
-        )
+        readable = bool(call.messages or call.system) and "request" not in call.gaps and not is_retrieval(call)
         tools = system = tree.nothing
         if not readable:
             previous, history = None, tree.hidden(call.id)

@@ -35,6 +35,11 @@ class Rates(NamedTuple):
     plain: float
     output: float
 
+    def times(self, sent: float, received: float) -> "Rates":
+        return Rates(
+            self.read * sent, self.written_long * sent, self.written * sent, self.plain * sent, self.output * received
+        )
+
     def input_cost(self, bands: Bands) -> float:
         return bands[0] * self[0] + bands[1] * self[1] + bands[2] * self[2] + bands[3] * self[3]
 
@@ -56,7 +61,7 @@ def effective_rates(call: Call) -> Rates:
     listed = rates.input_cost(paid_bands(call)) + rates.output * (call.output_tokens or 0)
     if not listed or (call.rates and call.cost > listed and may_have_fees(call)):
         return rates
-    return Rates(*(rate * float(call.cost) / listed for rate in rates))
+    return rates.times(float(call.cost) / listed, float(call.cost) / listed)
 
 
 def may_have_fees(call: Call) -> bool:

@@ -14,6 +14,8 @@ SavingKind = Literal[
     "unused_tools",
 ]
 
+CACHING_KINDS = ("unstable_prefix", "no_caching", "expired_cache", "unread_cache_writes")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Saving:

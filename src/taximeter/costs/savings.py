@@ -36,7 +36,6 @@ class Savings:
         self.fixed_bands: dict[BilledCall, Bands] = {}
         """What each call would pay for with every caching fix, if the provider never missed."""
         self.missed: set[BilledCall] = set()
-        self.wastes: list[Waste] = []
         own = [billed for billed in analysis.calls if billed.call.role == "agent" and not is_retrieval(billed.call)]
         self.unexamined = sum(not billed.readable or billed.call.input_tokens is None for billed in own)
         """How many of the agents' calls came without their text or their token counts."""
@@ -85,8 +84,7 @@ class Savings:
             bands = caching.bands
         self.fixed_bands.update(zip(calls, bands, strict=True))
         paying = dict(zip(calls, zip(bands, rates, strict=True), strict=True))
-        self.wastes.append(Waste(analysis, paying, rules.minimum if rules else 0, used))
-        self.findings += self.wastes[-1].findings()
+        self.findings += Waste(analysis, paying, rules.minimum if rules else 0, used).findings()
         if calls[0].call.cost is None:
             self.notes.append(
                 f"{calls[0].call.model} has no price, so what {calls[0].call.agent} could save is unknown in dollars."
@@ -100,7 +98,11 @@ def _tools_used(calls: Sequence[BilledCall]) -> dict[str, set[str] | None]:
     for billed in calls:
         call = billed.call
         used[call.agent].update(each.name for each in (*call.tool_calls, *call.provider_tool_calls))
-        if is_unread(call) or "tools" in call.gaps or ("reply" in call.gaps and not call.tool_calls):
+        if (
+            (is_unread(call) and not billed.readable)
+            or "tools" in call.gaps
+            or ("reply" in call.gaps and not call.tool_calls)
+        ):
             unsure.add(call.agent)
     return {agent: None if agent in unsure else names for agent, names in used.items()}
 

@@ -111,6 +111,10 @@ class Waste:
     def findings(self) -> list[Saving]:
         return [*self._repeated_calls(), *self._large_results(), *self._unused_tools()]
 
+    def repeated_messages(self) -> Iterator[tuple[str, History, float]]:
+        """Each message that a repeated call added: its tool, and what the other calls paid to carry it."""
+        return ((tool, node, self._carrying.get(node, 0)) for node, tool in self.repeats.messages.items())
+
     def _repeated_calls(self) -> Iterator[Saving]:
         by_tool: dict[str | None, list[Repeat]] = defaultdict(list)
         dollars: dict[str | None, float] = defaultdict(float)
@@ -119,8 +123,8 @@ class Waste:
                 by_tool[repeat.tool].append(repeat)
                 dollars[repeat.tool] += self._cost(billed)
         results = Counter(tool for node, tool in self.repeats.messages.items() if node.piece.role == "tool")
-        for node, name in self.repeats.messages.items():
-            dollars[name] += self._carrying.get(node, 0)
+        for name, _, carrying in self.repeated_messages():
+            dollars[name] += carrying
         for tool, amount in dollars.items():
             ids = [repeat.billed.call.id for repeat in by_tool[tool]]
             if tool is None:

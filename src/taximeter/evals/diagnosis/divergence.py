@@ -33,16 +33,20 @@ class _Difference:
     failing: Step | None
 
 
-def first_difference(passing: Sequence[Route], failing: Route) -> str:
-    """What differs and where, the passing step, the failing one, and any other tools that only one side called."""
+def first_difference(passing: Sequence[Route], failing: Route, trial: int | None = None) -> str:
+    """What differs and where, the passing step, the failing one, and any other tools that only one side called.
+
+    `trial` is the number of the failing trial, which a baseline file does not keep.
+    """
     known = [step for route in passing for step in every_step(route)]
     candidates = [list(_differences(route, failing, known, ())) for route in passing]
     closest = min(candidates, key=lambda found: (sum(map(_is_structural, found)), sum(d.weight for d in found)))
     if not closest:
-        return "the failing trial took the same steps as a passing one: the cause is not in its model calls"
+        who = "the failing trial" if trial is None else f"trial {trial}"
+        return f"{who} took the same steps as a passing one: the cause is not in its model calls"
     chosen = max(closest, key=lambda difference: difference.weight)
     lines = [
-        f"first difference, at {chosen.place}: {chosen.what}",
+        f"first difference{'' if trial is None else f' in trial {trial}'}, at {chosen.place}: {chosen.what}",
         f"passing: {_shown(chosen.passing)}",
         f"failing: {_shown(chosen.failing)}",
     ]

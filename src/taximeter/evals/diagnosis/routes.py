@@ -1,12 +1,13 @@
 """A trace cut down to its route: which tools ran, under which, and what came back."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
-from taximeter.records import Call, ToolCall
+from taximeter.records import Call, CallTree, ToolCall
+from taximeter.records.call import is_retrieval
 from taximeter.redaction import redact
 
 _CLIP = 160
@@ -24,7 +25,7 @@ class Step:
     text: str | None = None
     """The result or the reply; None for a result that the model never got."""
     trouble: str = ""
-    """`error`, or a stop reason such as `max_tokens`."""
+    """`error`, or a stop reason such as `max_tokens`. Baseline files hold it under this name."""
     steps: tuple["Step", ...] = ()
     """What a subagent did under this tool call."""
 
@@ -33,24 +34,20 @@ Route = tuple[Step, ...]
 
 
 def route_of(calls: Sequence[Call]) -> Route:
-    asked = {(call.id, tool_call.id) for call in calls for tool_call in call.tool_calls}
-    under: dict[Hashable, list[Call]] = defaultdict(list)
-    for call in calls:
-        cause = (call.parent_id, call.parent_tool_call_id)
-        under[cause if cause in asked else None].append(call)
+    tree = CallTree(call for call in calls if not is_retrieval(call))
 
-    def level(cause: Hashable) -> Route:
+    def level(made: Sequence[Call]) -> Route:
         steps = []
-        for call in under.pop(cause, []):
+        for call in made:
             # Tools asked for at once have no order that means anything.
-            for tool_call in sorted(call.tool_calls, key=lambda tool_call: tool_call.name):
-                steps.append(_tool_step(call, tool_call, level((call.id, tool_call.id))))
+            for tool_call, under in sorted(tree.tools(call), key=lambda pair: pair[0].name):
+                steps.append(_tool_step(call, tool_call, level(under)))
             if not call.tool_calls:
                 stop = "" if call.stop_reason in _ORDINARY_STOPS else str(call.stop_reason)
                 steps.append(Step(call.agent, text=abridged(call.text), trouble="error" if call.error else stop))
         return tuple(steps[:_MOST_STEPS])
 
-    return level(None)
+    return level(tree.top)
 
 
 def typical_routes(routes: Sequence[Route], most: int) -> tuple[Route, ...]:

@@ -1,12 +1,14 @@
 """What each agent was sent besides the conversation, and how that changed."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import unified_diff
 from typing import Any
 
+from taximeter.evals.diagnosis.noise import Patterns, masked
 from taximeter.evals.diagnosis.routes import abridged, canonical_json
 from taximeter.records import Call, ToolSpec
+from taximeter.records.call import is_retrieval
 from taximeter.redaction import redact_deep
 
 _MOST_PER_AGENT = 4
@@ -37,7 +39,7 @@ def setups_of(traces: Iterable[Sequence[Call]]) -> tuple[Setup, ...]:
     for calls in traces:
         settled = set(found)
         for call in calls:
-            if call.agent in settled:
+            if call.agent in settled or is_retrieval(call) or "request" in call.gaps:
                 continue
             setup, so_far = _setup_of(call), found.setdefault(call.agent, [])
             if setup not in so_far and len(so_far) < _MOST_PER_AGENT:
@@ -45,8 +47,9 @@ def setups_of(traces: Iterable[Sequence[Call]]) -> tuple[Setup, ...]:
     return tuple(redact_deep(setup) for setups in found.values() for setup in setups)
 
 
-def setup_changes(before: Sequence[Setup], now: Sequence[Setup]) -> list[str]:
+def setup_changes(before: Sequence[Setup], now: Sequence[Setup], ignore: Patterns = ()) -> list[str]:
     """An agent that only one side reached is a change of route, not of set-up, and is left out."""
+    before, now = _masked(before, ignore), _masked(now, ignore)
     changes: list[str] = []
     for agent in dict.fromkeys(setup.agent for setup in now):
         gone = [setup for setup in before if setup.agent == agent and setup not in now]
@@ -54,6 +57,33 @@ def setup_changes(before: Sequence[Setup], now: Sequence[Setup]) -> list[str]:
         for old, current in zip(gone, new, strict=False):
             changes.extend(f"{agent}: {change}" for change in _changes(old, current))
     return list(dict.fromkeys(changes))
+
+
+def ignored_changes(before: Sequence[Setup], now: Sequence[Setup], ignore: Patterns) -> list[str]:
+    """What changed only in text that is known to vary, in one line each."""
+    if not ignore:
+        return []
+    real = {_heading(change) for change in setup_changes(before, now, ignore)}
+    headings = dict.fromkeys(map(_heading, setup_changes(before, now)))
+    return [f"{heading}, but only in text that replay_ignore names" for heading in headings if heading not in real]
+
+
+def _heading(change: str) -> str:
+    return change.partition("\n")[0].partition(" from ")[0]
+
+
+def _masked(setups: Sequence[Setup], ignore: Patterns) -> Sequence[Setup]:
+    if not ignore:
+        return setups
+    return [
+        replace(
+            setup,
+            system=tuple(masked("\n".join(setup.system), ignore).split("\n")) if setup.system else (),
+            tools=tuple(ToolSpec(**masked(tool.to_dict(), ignore)) for tool in setup.tools),
+            settings=masked(setup.settings, ignore),
+        )
+        for setup in setups
+    ]
 
 
 def _setup_of(call: Call) -> Setup:
