@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.wire_samples import STREAMS, URLS, USAGE_CHUNK, chunk, sse
 
-from taximeter.wire import edits
+from taximeter.wire import edits, stream_usage
 from taximeter.wire.faults import read_fault
 from taximeter.wire.requests import read_request
 
@@ -51,21 +51,21 @@ each_api = pytest.mark.parametrize("api", BODIES)
 
 def test_only_a_stream_that_does_not_ask_is_asked_for_usage():
     body = {"stream": True, "stream_options": {"include_obfuscation": False}}
-    asked = edits.ask_for_usage(body)
+    asked = stream_usage.ask_for_usage(body)
     assert asked["stream_options"] == {"include_obfuscation": False, "include_usage": True}
     assert body["stream_options"] == {"include_obfuscation": False}
-    assert edits.ask_for_usage(asked) is edits.ask_for_usage({"stream": False}) is None
+    assert stream_usage.ask_for_usage(asked) is stream_usage.ask_for_usage({"stream": False}) is None
 
 
 def test_a_host_that_refuses_the_option_is_known():
-    assert not edits.accepts_usage_option("https://api.mistral.ai/v1/chat/completions")
-    assert edits.accepts_usage_option(URLS["chat"])
+    assert not stream_usage.accepts_usage_option("https://api.mistral.ai/v1/chat/completions")
+    assert stream_usage.accepts_usage_option(URLS["chat"])
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @given(cuts=st.lists(st.integers(0, 1300), max_size=20) | st.just(list(range(1300))))
 def test_the_filter_removes_the_usage_chunk_and_no_other_byte(newline, cuts):
-    body, hider = sse(*STREAMS["chat"], newline=newline), edits.UsageChunkFilter()
+    body, hider = sse(*STREAMS["chat"], newline=newline), stream_usage.UsageChunkFilter()
     passed = b"".join(hider.feed(body[start:end]) for start, end in pairwise([0, *sorted(cuts), 10**6]))
     assert passed + hider.finish() == sse(*(e for e in STREAMS["chat"] if e is not USAGE_CHUNK), newline=newline)
 
@@ -74,11 +74,11 @@ def test_the_filter_removes_the_usage_chunk_and_no_other_byte(newline, cuts):
     "event", [{**chunk("stop"), "usage": USAGE_CHUNK["usage"]}, {**USAGE_CHUNK, "error": {"code": 1}}, {"choices": []}]
 )
 def test_a_chunk_with_anything_else_in_it_passes_at_once(event):
-    assert edits.UsageChunkFilter().feed(sse(event)) == sse(event)
+    assert stream_usage.UsageChunkFilter().feed(sse(event)) == sse(event)
 
 
 def test_an_unfinished_event_is_passed_at_the_end():
-    hider = edits.UsageChunkFilter()
+    hider = stream_usage.UsageChunkFilter()
     assert hider.feed(b'data: {"cho') + hider.finish() == b'data: {"cho'
 
 

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from taximeter.wire.endpoints import classify, model_in_url
+from taximeter.wire.endpoints import classify, could_be_a_call, model_in_url
+from taximeter.wire.hosts import is_provider_host
 from taximeter.wire.shapes import Endpoint
 
 FREE, UNREAD = Endpoint(None, billable=False), Endpoint(None)
@@ -33,11 +34,23 @@ def unread_body():
         (f"{VERTEX}/claude-haiku-4-5:streamRawPredict", CLOUD, Endpoint("messages")),
         (f"{BEDROCK}/invoke", CLOUD, Endpoint("messages")),
         (f"{BEDROCK}/invoke", {"inputText": "Hi"}, UNREAD),
-        (f"{BEDROCK}/invoke-with-response-stream", CLOUD, UNREAD),
-        (f"{BEDROCK}/converse", {}, UNREAD),
-        (f"{LOCAL}/v1beta/models/gemini-2.5-pro:generateContent", {}, UNREAD),
-        (f"{LOCAL}/v1/embeddings", INPUT, UNREAD),
-        (f"{LOCAL}/api/chat", CHAT, UNREAD),
+        (f"{BEDROCK}/invoke-with-response-stream", CLOUD, Endpoint("messages")),
+        (f"{BEDROCK}/invoke-with-response-stream", {"prompt": "Hi"}, UNREAD),
+        (f"{BEDROCK}/converse", {}, Endpoint("converse")),
+        (f"{LOCAL}/v1beta/models/gemini-2.5-pro:generateContent", {}, Endpoint("gemini")),
+        (f"{LOCAL}/v1/embeddings", INPUT, Endpoint("embeddings")),
+        (f"{LOCAL}/api/chat", CHAT, Endpoint("ollama")),
+        (f"{LOCAL}/api/generate", {"model": "m", "prompt": "Hi"}, Endpoint("ollama")),
+        (f"{LOCAL}/api/chat", {"model": "m", "messages": [{"role": "user", "parts": []}]}, UNREAD),
+        (f"{LOCAL}/api/chat", {"messages": []}, None),
+        (f"{LOCAL}/api/embed", INPUT, Endpoint("embeddings")),
+        (f"{LOCAL}/v2/chat", CHAT, Endpoint("cohere")),
+        (f"{LOCAL}/v1/chat", {"model": "m", "message": "Hi"}, UNREAD),
+        (f"{LOCAL}/v2/rerank", {"model": "m"}, Endpoint("rerank")),
+        (f"{LOCAL}/model/cohere.rerank-v3-5:0/invoke", {}, Endpoint("rerank")),
+        (f"{LOCAL}/openai/deployments/prod/embeddings", {"input": "Hi"}, Endpoint("embeddings")),
+        (f"{VERTEX}/imagen-4:predict", {"instances": []}, UNREAD),
+        ("https://video.example/embed", {"url": "x"}, None),
         *((f"{OPENAI}/{path}", None, UNREAD) for path in ("audio/speech", "completions", "batches", "threads/t/runs")),
         (f"{OPENAI}/not_invented_yet", None, UNREAD),
         *((f"{OPENAI}/{path}", CHAT, FREE) for path in ("responses/input_tokens", "moderations", "traces/ingest")),
@@ -65,6 +78,24 @@ def test_an_official_sdk_makes_any_host_a_provider(agent):
 def test_other_traffic_is_not_even_parsed():
     assert classify("POST", "https://shop.example/orders", {}, unread_body) is None
     assert classify("GET", "https://shop.example/messages", {}, unread_body) is None
+
+
+def test_anthropics_header_marks_messages_without_v1():
+    assert classify("POST", f"{LOCAL}/messages", {"anthropic-version": "1"}, unread_body) == Endpoint("messages")
+
+
+def test_a_request_whose_body_is_not_seen_is_told_by_its_path():
+    for path in ("/chat/completions", "/responses", "/messages", "/api/chat", "/v2/embed", "/model/m/invoke"):
+        assert could_be_a_call("POST", LOCAL + path, {}), path
+    assert not could_be_a_call("POST", f"{LOCAL}/orders", {})
+    assert not could_be_a_call("GET", f"{LOCAL}/messages", {})
+
+
+def test_a_providers_host_is_known_by_its_name():
+    for host in ("API.OpenAI.com.", "aiplatform.eu.rep.googleapis.com", "bedrock-runtime-fips.us-east-1.amazonaws.com"):
+        assert is_provider_host(host), host
+    assert is_provider_host("[::1]", 11434)
+    assert not any(map(is_provider_host, ("localhost", "storage.googleapis.com", "s3.us-east-1.amazonaws.com")))
 
 
 def test_the_model_is_found_in_a_cloud_url():

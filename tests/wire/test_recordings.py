@@ -78,7 +78,7 @@ def test_small_chunks_read_the_same_and_show_the_reply(recordings):
 def test_a_turn_that_is_sent_back_reads_as_it_was_received(recordings):
     for name, recording in recordings.items():
         parsed, _ = read(recording)
-        if parsed.native:
+        if parsed.native and api_of(recording) != "responses":
             assert read_request(api_of(recording), {"messages": [parsed.native]}).messages == (parsed.message,), name
 
 

@@ -4,25 +4,30 @@ import time
 from collections.abc import Mapping
 
 from taximeter.wire.decoding import Decoder
-from taximeter.wire.edits import UsageChunkFilter
 from taximeter.wire.faults import read_fault
 from taximeter.wire.responses import ResponseReader, read_token_counts
 from taximeter.wire.shapes import Api, ParsedResponse
+from taximeter.wire.stream_usage import UsageChunkFilter
 
 
 class Incoming:
-    def __init__(self, api: Api | None, status: int, headers: Mapping[str, str], *, hide_usage: bool) -> None:
+    """One response, from its headers until its exchange is settled. `url` is the request's."""
+
+    def __init__(
+        self, api: Api | None, status: int, headers: Mapping[str, str], *, hide_usage: bool, url: str = ""
+    ) -> None:
         self.status = status
         self.headers = headers
         self.content_type = headers.get("content-type", "")
-        self.is_stream = "text/event-stream" in self.content_type
+        self._reader = ResponseReader(api, status, self.content_type, url=url, headers=headers) if api else None
+        is_sse = "text/event-stream" in self.content_type
+        self.is_stream = is_sse or bool(self._reader and self._reader.is_stream)
         self.first_chunk_at: float | None = None
         self.last_chunk_at = time.monotonic()
         self.unreadable: str | None = None
         """Why the meter could not read it, which is no fault of the provider's."""
         self._decoder = Decoder(headers.get("content-encoding", ""))
-        self._reader = ResponseReader(api, status, self.content_type) if api else None
-        self._filter = UsageChunkFilter() if hide_usage and self.is_stream and not self._decoder.failed else None
+        self._filter = UsageChunkFilter() if hide_usage and is_sse and not self._decoder.failed else None
         self._decoded: list[bytes] = []
 
     @property
@@ -58,9 +63,9 @@ class Incoming:
         if self._decoder.failed:
             self.unreadable = f"content-encoding {self.headers.get('content-encoding')}"
         if self.status >= 300:
-            return ParsedResponse(fault=read_fault(self.status, self.body))
+            return ParsedResponse(fault=read_fault(self.status, self.body, self.headers))
         if self._reader is None:
-            return ParsedResponse(complete=False) if cut else read_token_counts(self.body)
+            return ParsedResponse(complete=False) if cut else read_token_counts(self.body, self.headers)
         try:
             if not self.unreadable:
                 return self._reader.finish(cut)

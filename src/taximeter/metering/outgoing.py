@@ -1,23 +1,30 @@
 """A request on its way to a provider: what it is, and how it is known again."""
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from taximeter.records.call import Gap
 from taximeter.redaction import holds_secret, learn_request, redact, redact_deep
-from taximeter.wire.edits import accepts_usage_option, ask_for_usage
-from taximeter.wire.endpoints import classify, model_in_url
+from taximeter.wire.decoding import Decoder, encoded
+from taximeter.wire.endpoints import classify, could_be_a_call, model_in_url
 from taximeter.wire.requests import read_request
 from taximeter.wire.shapes import Endpoint, Prompt
+from taximeter.wire.stream_usage import accepts_usage_option, ask_for_usage
 
 _HEADERS_THAT_CHANGE_THE_ANSWER = ("anthropic-beta", "openai-beta")
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
 
 @dataclass(slots=True)
 class Outgoing:
+    """One request to a provider, from when a transport shows it until its exchange is settled."""
+
     endpoint: Endpoint
     method: str
     url: str
@@ -25,18 +32,39 @@ class Outgoing:
     body: Any
     """Parsed JSON, or None."""
     size: int
+    """The body's bytes, once decompressed."""
     sensitive: bool
     """There is a key in its body."""
+    digest: str | None = None
+    """Stands for a body that is not JSON, such as an upload."""
     edited: bool = False
 
     @classmethod
     def recognise(cls, method: str, url: str, headers: Mapping[str, str], content: bytes) -> Self | None:
-        """None for traffic that is not a provider's."""
-        if not (endpoint := classify(method, url, headers, partial(_parsed, content))):
+        """None for traffic that is not a provider's. `content` is the body as it is sent."""
+        undecodable = False
+        if (encoding := headers.get("content-encoding")) and could_be_a_call(method, url, headers):
+            decoder = Decoder(encoding)
+            content = decoder.feed(content) or content
+            undecodable = decoder.failed
+        endpoint = classify(method, url, headers, partial(_parsed, content))
+        if not (endpoint := endpoint or (Endpoint(None) if undecodable else None)):
             return None
         learn_request(url, headers)
-        sensitive = holds_secret(content.decode(errors="replace"))
-        return cls(endpoint, method, url, headers, _parsed(content), len(content), sensitive)
+        body, sensitive = _parsed(content), holds_secret(content.decode(errors="replace"))
+        digest = _digest(content, headers) if body is None and content else None
+        return cls(endpoint, method, url, headers, body, len(content), sensitive, digest)
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        return ("request",) if self.endpoint.api and not isinstance(self.body, dict) else ()
+
+    @property
+    def edited_content(self) -> bytes | None:
+        """The bytes to send in place of the caller's, in the caller's own encoding."""
+        if not self.edited:
+            return None
+        return encoded(json.dumps(self.body).encode(), self.headers.get("content-encoding", ""))
 
     @property
     def host(self) -> str:
@@ -58,6 +86,8 @@ class Outgoing:
 
     def ask_for_usage(self) -> bool:
         """Ask a Chat stream for its usage, unless the caller did, the host would refuse, or the body is signed."""
+        if "content-encoding" in self.headers:
+            return False
         is_signed = self.headers.get("authorization", "").startswith("AWS4")
         if self.endpoint.api != "chat" or is_signed or not isinstance(self.body, dict):
             return False
@@ -73,7 +103,22 @@ class Outgoing:
         identity: dict[str, Any] = {"method": self.method, "path": path}
         if headers := {name: self.headers[name] for name in _HEADERS_THAT_CHANGE_THE_ANSWER if name in self.headers}:
             identity["headers"] = headers
+        if self.digest:
+            identity["digest"] = self.digest
         return {**identity, "body": redact_deep(self.body) if self.sensitive else self.body}
+
+    def older_identity(self) -> dict[str, Any] | None:
+        """How an upload is found in a cassette from before there were digests. A model's prompt is never found so."""
+        if self.digest is None or self.endpoint.api:
+            return None
+        return {key: value for key, value in self.identity().items() if key != "digest"}
+
+
+def _digest(content: bytes, headers: Mapping[str, str]) -> str:
+    # A form's parts are separated by a text that is new for each request.
+    if boundary := _BOUNDARY.search(headers.get("content-type", "")):
+        content = content.replace(boundary[1].encode(), b"")
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _parsed(content: bytes) -> Any:

@@ -1,11 +1,11 @@
-"""The pieces of a message that the three APIs spell almost alike."""
+"""The pieces of a message that the APIs spell almost alike."""
 
 import re
 from typing import Any
 
-from taximeter.records import Attachment, Message
+from taximeter.records import Attachment, Message, ToolCall
 from taximeter.records.messages import Role
-from taximeter.wire.lenient_json import Json, as_dict, as_text, json_text, parse_json
+from taximeter.wire.lenient_json import Json, as_dict, as_text, json_text, parse_json, without_fields
 
 SYSTEM_ROLES = ("system", "developer")
 
@@ -50,7 +50,7 @@ def read_content(content: Any, role: Role) -> tuple[str, tuple[Attachment, ...]]
         return content, ()
     if content is None:
         return "", ()
-    if role == "tool" and not _is_parts(content):
+    if role == "tool" and not is_parts(content):
         return json_text(content), ()
     texts, attachments = [], []
     for part in content if isinstance(content, list) else [content]:
@@ -72,6 +72,19 @@ def tool_result(call_id: Any, content: Any, is_error: bool | None = None) -> Mes
     text, attachments = read_content(content, "tool")
     failed = reads_as_error(text) if is_error is None else is_error
     return Message("tool", text, tool_call_id=as_text(call_id), is_error=failed, attachments=attachments)
+
+
+def provider_call(name: str, arguments: Any, call_id: Any, result: Any, *, failed: bool = False) -> ToolCall:
+    """A tool that the provider ran. `result` is None when the response does not show it."""
+    text = None if result is None else read_content(_without_ciphertext(result), "tool")[0]
+    return ToolCall(name, read_arguments(arguments), as_text(call_id), text, failed, by_provider=True)
+
+
+def _without_ciphertext(result: Any) -> Any:
+    """Each of Anthropic's search results carries kilobytes that only Anthropic can read."""
+    if not isinstance(result, list):
+        return result
+    return [without_fields(item, "encrypted_content") if isinstance(item, dict) else item for item in result]
 
 
 def read_arguments(arguments: Any) -> Any:
@@ -96,7 +109,7 @@ def reads_as_error(text: str) -> bool:
     return result.get("isError") is True or (bool(error) and isinstance(error, bool | dict | list))
 
 
-def _is_parts(content: Any) -> bool:
+def is_parts(content: Any) -> bool:
     parts = content if isinstance(content, list) else [content]
     return all(isinstance(part, dict) and "type" in part for part in parts)
 

@@ -1,4 +1,4 @@
-"""Undoing a response's Content-Encoding as its bytes arrive."""
+"""Undoing a body's Content-Encoding as its bytes arrive, and doing it again after an edit."""
 
 import zlib
 from collections.abc import Callable
@@ -17,9 +17,8 @@ class Decoder:
     """Never raises: on bytes or an encoding that it cannot decode it sets `failed` and gives no more."""
 
     def __init__(self, content_encoding: str) -> None:
-        names = [name.strip() for name in content_encoding.lower().split(",")]
         try:
-            self._steps = [_step(name) for name in reversed(names) if name not in ("", "identity")]
+            self._steps = [_step(name) for name in reversed(_names(content_encoding))]
             self.failed = False
         except (ImportError, LookupError):
             self.failed = True
@@ -40,6 +39,20 @@ def accepted(accept_encoding: str) -> str:
     """An Accept-Encoding header less what cannot be decoded here."""
     offers = [offer.strip() for offer in accept_encoding.split(",")]
     return ", ".join(offer for offer in offers if _can_decode(offer.partition(";")[0].strip().lower())) or "identity"
+
+
+def encoded(content: bytes, content_encoding: str) -> bytes:
+    """Only for an encoding that a `Decoder` has undone."""
+    for name in _names(content_encoding):
+        if name in _LIBRARIES:
+            content = import_module(_library(name) or name).compress(content)
+        else:
+            content = zlib.compress(content, wbits=zlib.MAX_WBITS if name == "deflate" else zlib.MAX_WBITS | 16)
+    return content
+
+
+def _names(content_encoding: str) -> list[str]:
+    return [name for name in map(str.strip, content_encoding.lower().split(",")) if name not in ("", "identity")]
 
 
 def _can_decode(name: str) -> bool:

@@ -1,94 +1,134 @@
-"""The few changes that are ever made to an exchange. Each returns a new body and leaves the given one as it was."""
+"""The few changes that are ever made to a request. Each returns a new body and leaves the given one as it was."""
 
 import json
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
-from taximeter.records import Message
+from taximeter.records import Message, ToolCall
+from taximeter.wire.apis.registry import APIS
 from taximeter.wire.content import SYSTEM_ROLES
-from taximeter.wire.hosts import address_of
-from taximeter.wire.lenient_json import Json, as_dict, dicts_in, parse_body
-from taximeter.wire.requests import read_request, tool_name
-from taximeter.wire.shapes import Api
-from taximeter.wire.sse import EventSplitter, read_event
+from taximeter.wire.endpoints import api_at
+from taximeter.wire.hosts import Platform, address_of
+from taximeter.wire.lenient_json import Json, as_dict
+from taximeter.wire.shapes import Api, ResultChange
 
-_REFUSE_STREAM_OPTIONS = ("mistral.ai", "databricks.com", "azuredatabricks.net")
-_HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
-_RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")
-_NEED_TOOLS = ("tools", "functions", "tool_choice", "function_call", "parallel_tool_calls")
-
-
-def accepts_usage_option(url: str) -> bool:
-    """False for the hosts that answer `stream_options` with an error."""
-    return not address_of(url).is_under(*_REFUSE_STREAM_OPTIONS)
-
-
-def ask_for_usage(body: Json) -> Json | None:
-    """A Chat request that asks its stream for usage, or None when it is not a stream or asks already."""
-    options = as_dict(body.get("stream_options"))
-    if body.get("stream") is not True or options.get("include_usage"):
-        return None
-    return {**body, "stream_options": {**options, "include_usage": True}}
+# A platform words its errors alike on all its endpoints.
+_ERRORS_AS: dict[Platform | None, Api] = {
+    "bedrock": "converse",
+    "vertex": "gemini",
+    "ai_studio": "gemini",
+    "cohere": "cohere",
+    "ollama": "ollama",
+}
+_DEEPEST_RESULT = 4
 
 
-class UsageChunkFilter:
-    """Takes the usage-only chunk out of a Chat stream. Every other event passes as soon as its last byte is in."""
-
-    def __init__(self) -> None:
-        self._splitter = EventSplitter()
-        self._hiding = False
-
-    def feed(self, chunk: bytes) -> bytes:
-        return b"".join([piece for piece in self._splitter.feed(chunk) if not self._hides(piece)])
-
-    def finish(self) -> bytes:
-        rest = self._splitter.rest()
-        return b"" if _is_usage_only(rest) else rest
-
-    def _hides(self, piece: bytes) -> bool:
-        if piece != b"\n":  # Alone, it is the end of the previous event's CRLF.
-            self._hiding = _is_usage_only(piece)
-        return self._hiding
-
-
-def _is_usage_only(event: bytes) -> bool:
-    if not _HAS_USAGE.search(event):
-        return False
-    chunk = as_dict(parse_body(read_event(event)[1]))
-    return bool(chunk.get("usage")) and not chunk.get("choices") and not chunk.get("error")
-
-
-def error_body(api: Api | None, message: str) -> bytes:
-    """An error as that API words one. With no API, both SDKs can read it."""
-    error: Json = {"type": "invalid_request_error", "message": message}
-    if api != "messages":
-        error.update(param=None, code=None)
-    return json.dumps({"error": error} if api in ("chat", "responses") else {"type": "error", "error": error}).encode()
+def error_body(api: Api | None, message: str, url: str = "") -> bytes:
+    """An error as that API, or the platform at that URL, words one. With neither, both big SDKs can read it."""
+    if api := _ERRORS_AS.get(address_of(url).platform(), api):
+        return json.dumps(APIS[api].error_body(message)).encode()
+    return json.dumps({"type": "error", **APIS["chat"].error_body(message)}).encode()
 
 
 def hide_tool(api: Api, body: Json, name: str) -> Json:
     """The request as it would be if the agent did not have that tool, nor any example that uses it."""
-    if all(tool.name != name for tool in read_request(api, body).tools):
+    wire = APIS[api]
+    if wire.edits is None or all(tool.name != name for tool in wire.read_tools(body)):
         return dict(body)
-    edited = {key: _without(value, name) if key in ("tools", "functions") else value for key, value in body.items()}
-    if isinstance(history := body.get(_history_key(api)), list):
-        edited[_history_key(api)] = _without_examples(api, history, name)
-    if not (edited.get("tools") or edited.get("functions")):
-        return {key: value for key, value in edited.items() if key not in _NEED_TOOLS}
-    for key in ("tool_choice", "function_call"):
-        if isinstance(body.get(key), dict):
-            edited[key] = _choice_without(body[key], name) or ({"type": "auto"} if api == "messages" else "auto")
-    return edited
+    if isinstance(history := body.get(wire.history_key), list):
+        body = {**body, wire.history_key: _without_examples(api, history, name)}
+    return wire.edits.without_tool(body, name)
+
+
+def blank_system(api: Api, body: Json) -> Json:
+    """The request with no system prompt, wherever it had one."""
+    edits = APIS[api].edits
+    return edits.without_system(body) if edits else dict(body)
+
+
+def change_results(api: Api, body: Json, choose: Callable[[ToolCall], ResultChange | None]) -> Json:
+    """The request with the tool results that `choose` picks replaced or added to.
+
+    `choose` is called for each result in order, with the call that it answers and its present `result` and `is_error`.
+    When that call is not in the request, as with `previous_response_id`, only its id is known. A result that cannot
+    hold text, such as a screenshot for OpenAI's computer tool, is not offered.
+    """
+    edits, changed = APIS[api].edits, {}
+    for _, call, result in _results(api, body):
+        if edits and edits.changed_result(result, ResultChange("")) and (change := choose(call)):
+            changed[id(result)] = edits.changed_result(result, change)
+    return _with_substitutes(api, body, changed)
+
+
+def spoil_results(api: Api, body: Json, call_ids: Collection[str], text: str) -> Json:
+    """The request with `text` for the result of each of these tool calls."""
+    return change_results(api, body, lambda call: ResultChange(text) if call.id in call_ids else None)
+
+
+def with_ordered_results(api: Api, body: Json) -> Json:
+    """The request with each turn's tool results in the order of their ids, and not the order in which they finished."""
+    moved = {}
+    for _, group in groupby(_results(api, body), lambda found: found[0]):
+        run = list(group)
+        for (_, _, place), (_, _, result) in zip(run, sorted(run, key=lambda found: found[1].id), strict=True):
+            moved[id(place)] = result
+    return _with_substitutes(api, body, moved)
+
+
+def for_matching(path: str, body: Any) -> Any:
+    """A request's body as a replay compares it. It is never sent.
+
+    What only identifies a client or a session is left out, and parallel tool results are in one order.
+    """
+    if not isinstance(body, dict) or (api := api_at(path, body)) is None:
+        return body
+    return APIS[api].without_client_fields(with_ordered_results(api, body))
+
+
+def _results(api: Api, body: Json) -> Iterator[tuple[int, ToolCall, Json]]:
+    """For each tool result: a number that its neighbours share, its call, and the request's own object for it."""
+    wire = APIS[api]
+    if not (results := wire.edits.results(body) if wire.edits else []):
+        return
+    remaining, run = iter(results), 0
+    asked: list[ToolCall] = []
+    for message in wire.read_conversation(body):
+        if message.role != "tool":
+            run += 1
+            asked += message.tool_calls[::-1]
+            continue
+        # Some hosts repeat ids, so a result answers the first unanswered call of the latest turn that has its id.
+        index = next((i for i in reversed(range(len(asked))) if asked[i].id == message.tool_call_id), None)
+        call = ToolCall("", id=message.tool_call_id or "") if index is None else asked.pop(index)
+        yield run, replace(call, result=message.text, is_error=message.is_error), next(remaining)
+
+
+def _with_substitutes(api: Api, body: Json, substitutes: dict[int, Any]) -> Json:
+    """The request with some objects of its history replaced. `substitutes` is keyed by their `id()`."""
+
+    def rebuilt(value: Any, depth: int) -> Any:
+        if id(value) in substitutes:
+            return substitutes[id(value)]
+        if depth and isinstance(value, list):
+            return [rebuilt(item, depth - 1) for item in value]
+        if depth and isinstance(value, dict):
+            return {key: rebuilt(item, depth - 1) for key, item in value.items()}
+        return value
+
+    key = APIS[api].history_key
+    return {**body, key: rebuilt(body[key], _DEEPEST_RESULT)} if substitutes else dict(body)
 
 
 def _without_examples(api: Api, history: list[Any], name: str) -> list[Any]:
     """Only whole exchanges go, from a prompt to its reply, so that no call loses its result. The last one stays."""
+    wire = APIS[api]
     kept: list[Any] = []
     exchange: list[Any] = []
     said: list[Message] = []
     for item in history:
-        messages = read_request(api, {_history_key(api): [item]}).messages
+        messages = [each for each in wire.read_conversation({wire.history_key: [item]}) if each.role != "system"]
         is_prompt = {message.role for message in messages} == {"user"}
         if is_prompt and said and said[-1].role != "tool" and not said[-1].tool_calls:
             shows_tool = said[0].role == "user" and any(call.name == name for m in said for call in m.tool_calls)
@@ -97,58 +137,3 @@ def _without_examples(api: Api, history: list[Any], name: str) -> list[Any]:
         exchange.append(item)
         said += messages
     return kept + exchange
-
-
-def _without(tools: Any, name: str) -> list[Json]:
-    kept = []
-    for tool in dicts_in(tools):
-        if not dicts_in(tool.get("tools")):
-            kept += [tool] if tool_name(tool) != name else []
-        elif members := [member for member in dicts_in(tool["tools"]) if tool_name(member) != name]:
-            kept.append({**tool, "tools": members})
-    return kept
-
-
-def _choice_without(choice: Json, name: str) -> Json | None:
-    if allowed := as_dict(choice.get("allowed_tools")):
-        return next(({**choice, "allowed_tools": rest} for rest in _without([allowed], name)), None)
-    return next(iter(_without([choice], name)), None)
-
-
-def blank_system(api: Api, body: Json) -> Json:
-    """The request with no system prompt, wherever it had one."""
-    edited = {key: value for key, value in body.items() if key not in ("system", "instructions")}
-    key = _history_key(api)
-    if isinstance(body.get(key), list):
-        kept = [item for item in body[key] if as_dict(item).get("role") not in SYSTEM_ROLES]
-        # An empty conversation would be refused, and the refusal mistaken for a check that noticed.
-        edited[key] = kept or [{"role": "user", "content": "."}]
-    return edited
-
-
-def spoil_results(api: Api, body: Json, call_ids: Collection[str], text: str) -> Json:
-    """The request with `text` for the result of each of these tool calls."""
-    ids = list(call_ids)  # a set would raise on an id that is a list or an object
-
-    def spoil(item: Json) -> Json:
-        if item.get("type") == "tool_result" and item.get("tool_use_id") in ids:
-            return {**item, "content": text}
-        if item.get("type") in _RESULT_ITEMS and item.get("call_id") in ids:
-            return {**item, "output": text}
-        if item.get("role") in ("tool", "function") and (item.get("tool_call_id") or item.get("name") or "") in ids:
-            return {**item, "content": text}
-        return item
-
-    if api == "messages":
-        return _map_list(body, "messages", lambda message: _map_list(message, "content", spoil))
-    return _map_list(body, _history_key(api), spoil)
-
-
-def _history_key(api: Api) -> str:
-    return "input" if api == "responses" else "messages"
-
-
-def _map_list(parent: Json, key: str, change: Callable[[Json], Json]) -> Json:
-    if not isinstance(parent.get(key), list):
-        return dict(parent)
-    return {**parent, key: [change(item) if isinstance(item, dict) else item for item in parent[key]]}

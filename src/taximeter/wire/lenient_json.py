@@ -28,6 +28,28 @@ def as_count(value: Any) -> int:
     return int(value) if is_count(value) else 0
 
 
+def field_at(value: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        value = as_dict(value).get(key)
+    return value
+
+
+def without_fields(value: Json, *paths: str) -> Json:
+    """A copy less the fields at these dotted paths. `items[].id` is the `id` of each of the `items`."""
+    kept = dict(value)
+    for path in paths:
+        step, _, rest = path.partition(".")
+        key = step.removesuffix("[]")
+        if not rest:
+            kept.pop(key, None)
+        elif isinstance(inner := kept.get(key), dict):
+            kept[key] = without_fields(inner, rest)
+        elif isinstance(inner, list):
+            kept[key] = [without_fields(item, rest) if isinstance(item, dict) else item for item in inner]
+    return kept
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
-from taximeter.records import Message, ToolCall, ToolSpec
+from taximeter.records import CacheBreakpoint, Message, ToolCall, ToolSpec
 from taximeter.records.call import Gap
 
 Api = Literal["messages", "chat", "responses", "gemini", "converse", "ollama", "cohere", "embeddings", "rerank"]
@@ -37,6 +37,7 @@ class Prompt:
     tools: tuple[ToolSpec, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     """Every other key of the body, `model` included."""
+    cache_breakpoints: tuple[CacheBreakpoint, ...] = ()
 
 
 @dataclass(slots=True, kw_only=True)
@@ -88,7 +89,7 @@ class ParsedResponse:
     gaps: tuple[Gap, ...] = ()
     reasoning: str = ""
     native: dict[str, Any] | None = None
-    """The assistant's turn as this API wants it sent back, thinking blocks and all. Responses has none."""
+    """The turn as this API wants it sent back, thinking and all. For Responses it is `{"output": items}`."""
     stop_reason: str | None = None
     """In Anthropic's words: `end_turn`, `tool_use`, `max_tokens`, `refusal` and so on."""
     raw_stop_reason: str | None = None

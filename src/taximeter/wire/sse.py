@@ -30,9 +30,13 @@ class EventSplitter:
         self._ended_on_cr = not self._pending and chunk.endswith(b"\r")
         return pieces
 
+    @property
+    def pending(self) -> bytes:
+        return bytes(self._pending)
+
     def rest(self) -> bytes:
         """Takes what follows the last whole event."""
-        rest = bytes(self._pending)
+        rest = self.pending
         self._pending.clear()
         return rest
 

@@ -1,17 +1,21 @@
 """Turning each provider's way of counting into billable parts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain, groupby, repeat
 from typing import Any
 
-from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count, parse_json
+from taximeter.wire.pricing.tariff import EXACT
 from taximeter.wire.shapes import ParsedResponse, Part, Usage
 
 _OWN_RUNS = ("message", "fallback_message")
+_TICKS_PER_DOLLAR = 10**10
 
 
-def add_anthropic_usage(parsed: ParsedResponse, raw: Json) -> None:
+def add_anthropic_usage(parsed: ParsedResponse, raw: Json, free_refusals: Sequence[bool] = ()) -> None:
+    """`free_refusals` says, for each refusal in order, whether its category is free when it precedes any output."""
     if not (is_count(raw.get("input_tokens")) or is_count(raw.get("output_tokens"))):
         return
     top = _anthropic_part(raw, parsed.model)
@@ -23,6 +27,7 @@ def add_anthropic_usage(parsed: ParsedResponse, raw: Json) -> None:
     # Each run has its own prompt, so pricing them apart keeps their sum from crossing a long-context threshold.
     if not (fell_back or (len(own) > 1 and _billed(_total(own)) == _billed(top.usage))):
         own = [top]
+    own = _with_free_refusals(own, free_refusals)
     if searches := as_count(as_dict(raw.get("server_tool_use")).get("web_search_requests")):
         own[-1] = replace(own[-1], extras=_non_zero(**own[-1].extras, web_searches=searches))
     parts = (*own, *additional)
@@ -31,7 +36,8 @@ def add_anthropic_usage(parsed: ParsedResponse, raw: Json) -> None:
         usage = replace(usage, reasoning_tokens=top.usage.reasoning_tokens)
     parsed.usage, parsed.raw_usage, parsed.parts = usage, raw, parts
     parsed.tier = ("speed", "fast") if raw.get("speed") == "fast" else None
-    parsed.charge, parsed.context_tokens = _charge(raw), context_tokens
+    parsed.charge, parsed.context_tokens = reported_charge(raw), context_tokens
+    parsed.regional = raw.get("inference_geo") == "us"
     parsed.compacted |= any(run.get("type") == "compaction" for run in iterations)
 
 
@@ -47,7 +53,33 @@ def add_openai_usage(
     parts = (part, *additional)
     parsed.usage, parsed.raw_usage, parsed.parts = _total(parts), raw, parts
     parsed.tier = ("service_tier", service_tier) if service_tier not in ("", "default") else None
-    parsed.charge, parsed.context_tokens = _charge(raw), part.usage.input_tokens
+    parsed.charge, parsed.context_tokens = reported_charge(raw), part.usage.input_tokens
+
+
+def add_usage(parsed: ParsedResponse, raw: Json, usage: Usage, **extras: int) -> None:
+    """For the APIs in which a call is always one run of one model."""
+    parsed.usage, parsed.raw_usage, parsed.parts = usage, raw, (Part(usage, extras=_non_zero(**extras)),)
+    parsed.context_tokens = usage.input_tokens
+
+
+def bedrock_header_usage(headers: Mapping[str, str]) -> Usage | None:
+    """The counts that Bedrock sends as headers, whichever model was invoked."""
+    texts = [headers.get(f"x-amzn-bedrock-{side}-token-count", "") for side in ("input", "output")]
+    sent, made = (as_count(parse_json(text)) for text in texts)
+    return Usage(input_tokens=sent, output_tokens=made) if sent else None
+
+
+def mark_impossible_usage(parsed: ParsedResponse) -> None:
+    """Gateways write zeros where they have no counts. No model answers without input, or speaks in no tokens."""
+    usage = parsed.usage
+    # A filter in front of the model can answer in its place.
+    if usage is None or parsed.stop_reason == "refusal":
+        return
+    if not usage.input_tokens and "input" not in parsed.unreported:
+        parsed.unreported += ("input",)
+    answered = parsed.message.text or parsed.message.tool_calls or parsed.reasoning
+    if answered and not usage.output_tokens and "output" not in parsed.unreported:
+        parsed.unreported += ("output",)
 
 
 def openai_part(raw: Json) -> Part | None:
@@ -96,6 +128,18 @@ def _anthropic_part(raw: Json, answered_by: str) -> Part:
     return Part(usage, "" if model == answered_by else model, _non_zero(cache_write_1h_tokens=for_an_hour))
 
 
+def _with_free_refusals(runs: list[Part], free_refusals: Sequence[bool]) -> list[Part]:
+    """Each model that was tried has one or more runs in a row, and all but the one that answered refused."""
+    if not any(free_refusals):
+        return runs
+    attempts = [list(group) for _, group in groupby(runs, lambda run: run.model)]
+    marked = []
+    for attempt, free in zip(attempts, chain(free_refusals, repeat(False)), strict=False):
+        silent = not any(run.usage.output_tokens for run in attempt)
+        marked += [replace(run, billed=not (free and silent)) for run in attempt]
+    return marked
+
+
 def _billed(usage: Usage) -> Usage:
     return replace(usage, reasoning_tokens=0)
 
@@ -116,8 +160,11 @@ def _non_zero(**counts: int) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count}
 
 
-def _charge(raw: Json) -> Decimal | None:
-    cost = raw.get("cost")
+def reported_charge(raw: Json) -> Decimal | None:
+    """The dollars in a usage object, as OpenRouter, Perplexity, DeepInfra and xAI give them."""
+    if type(ticks := raw.get("cost_in_usd_ticks")) is int and ticks >= 0:
+        return EXACT.divide(ticks, _TICKS_PER_DOLLAR)
+    cost = raw.get("cost", raw.get("estimated_cost"))
     charge = _dollars(cost.get("total_cost") if isinstance(cost, dict) else cost)
     if charge is None or raw.get("is_byok") is not True:
         return charge

@@ -1,1 +1,1 @@
-"""One module per API: its conversation and its response, streamed or whole."""
+"""One module per API: how it is recognised, read, refused and edited."""

@@ -5,16 +5,39 @@ from dataclasses import replace
 from typing import Any
 
 from taximeter.records import Message, ToolCall
-from taximeter.wire.content import plain_message, read_arguments, read_content, role_of, tool_result
+from taximeter.wire.apis import common
+from taximeter.wire.apis.protocol import ConversationEdits, Post, WireApi
+from taximeter.wire.content import (
+    plain_message,
+    provider_call,
+    read_arguments,
+    read_content,
+    reads_as_error,
+    role_of,
+    tool_result,
+)
 from taximeter.wire.faults import fault_within
 from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count, json_text
-from taximeter.wire.shapes import Fault, ParsedResponse
+from taximeter.wire.shapes import Endpoint, Fault, ParsedResponse
 from taximeter.wire.usage import add_openai_usage
 
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
 _FINISHED = ("", "stop", "eos", "eos_token", "tool_calls", "function_call")
 _GROWING_FIELDS = ("refusal", "reasoning", "reasoning_content")
 _SENT_BACK = (*_GROWING_FIELDS, "reasoning_details", "extra_content")
+_PROVIDER_TOOL_FIELDS = ("executed_tools", "annotations")
+_SEARCH_OPTIONS = ("web_search_options", "search_parameters", "plugins")
+CLIENT_FIELDS = ("user", "safety_identifier", "prompt_cache_key", "metadata", "client_metadata", "session_id")
+
+
+def match(post: Post) -> Endpoint | None:
+    is_chat = post.path.endswith("/chat/completions") and (post.to_provider or post.has_messages)
+    return Endpoint("chat") if is_chat else None
+
+
+def runs_more(body: Json) -> bool:
+    hosted = any(tool.get("type", "function") not in ("function", "custom") for tool in common.offered_tools(body))
+    return hosted or any(body.get(key) is not None for key in _SEARCH_OPTIONS)
 
 
 def read_conversation(body: Json) -> list[Message]:
@@ -30,6 +53,7 @@ def read_body(body: Json) -> ParsedResponse:
         model=as_text(body.get("model")),
         response_id=as_text(body.get("id")) or None,
         message=message,
+        provider_tool_calls=_provider_calls(body, native),
         reasoning=_reasoning(native),
         native=_sendable(native),
         stop_reason=_stop_reason(raw_stop_reason or "", native, message) if choice else None,
@@ -51,16 +75,19 @@ class ChatStream:
         self._message: Json = {}
         self._pieces: dict[str, list[str]] = defaultdict(list)
         self._details: list[Json] = []
+        self._usage_is_stale = False
         self._calls: list[tuple[Json, list[str]]] = []
         self._open_calls: dict[int, tuple[Json, list[str]]] = {}
 
     def add(self, event: Json) -> str:
-        for key in ("id", "model", "service_tier"):
+        for key in ("id", "model", "service_tier", "search_results"):
             if value := event.get(key):
                 self._body[key] = value
-        if usage := _usage_in(event):
-            self._body["usage"] = usage
         choice = _first_choice(event)
+        if usage := _usage_in(event):
+            self._body["usage"], self._usage_is_stale = usage, False
+        elif any(as_dict(choice.get("delta")).get(key) for key in ("content", "tool_calls")):
+            self._usage_is_stale = "usage" in self._body
         if not choice:
             return ""
         for key in ("finish_reason", "error"):
@@ -82,6 +109,7 @@ class ChatStream:
             stop_reason=parsed.stop_reason if finished or self.ended else None,
             # Some hosts close the stream with no `[DONE]`.
             complete=self.ended or (finished and parsed.usage is not None),
+            unreported=("output",) if self._usage_is_stale else (),
         )
 
     def _grow(self, delta: Json) -> str:
@@ -99,6 +127,9 @@ class ChatStream:
             self._grow_call(call)
         if legacy := _filled(delta.get("function_call")):
             self._grow_call({"id": legacy.get("name"), "function": legacy})
+        for name in _PROVIDER_TOOL_FIELDS:
+            if name in delta:
+                self._message.setdefault(name, []).extend(dicts_in(delta[name]))
         if extra_content := delta.get("extra_content"):
             self._message["extra_content"] = extra_content
         return text or as_text(delta.get("refusal"))
@@ -172,18 +203,34 @@ def _message(message: Json) -> Message:
 
 def _assistant(message: Json) -> Message:
     text, attachments = read_content(message.get("content"), "assistant")
-    tool_calls = [_tool_call(call) for call in dicts_in(message.get("tool_calls"))]
+    tool_calls = [read_tool_call(call) for call in dicts_in(message.get("tool_calls"))]
     if not tool_calls and (legacy := _filled(message.get("function_call"))):
         # These calls have no id: their results carry the function's name.
-        tool_calls.append(_tool_call({"id": legacy.get("name"), "function": legacy}))
+        tool_calls.append(read_tool_call({"id": legacy.get("name"), "function": legacy}))
     return Message("assistant", text or as_text(message.get("refusal")), tuple(tool_calls), attachments=attachments)
 
 
-def _tool_call(call: Json) -> ToolCall:
+def read_tool_call(call: Json) -> ToolCall:
     if custom := _filled(call.get("custom")):
         return ToolCall(as_text(custom.get("name")), as_text(custom.get("input")), as_text(call.get("id")))
     function = as_dict(call.get("function"))
     return ToolCall(as_text(function.get("name")), read_arguments(function.get("arguments")), as_text(call.get("id")))
+
+
+def _provider_calls(body: Json, message: Json) -> tuple[ToolCall, ...]:
+    """Groq lists the tools that it ran. Search models and Perplexity show a search only by its sources."""
+    # A stream sends each of Groq's tools twice: as it starts, and again with its output.
+    executed = {as_count(tool.get("index", n)): tool for n, tool in enumerate(dicts_in(message.get("executed_tools")))}
+    if executed:
+        return tuple(_executed_call(index, tool) for index, tool in executed.items())
+    cited = [as_dict(note.get("url_citation")) for note in dicts_in(message.get("annotations"))]
+    urls = [url for source in cited + dicts_in(body.get("search_results")) if (url := as_text(source.get("url")))]
+    return (provider_call("web_search", {}, "", "\n".join(dict.fromkeys(urls))),) if urls else ()
+
+
+def _executed_call(index: int, tool: Json) -> ToolCall:
+    name, output = as_text(tool.get("name")) or as_text(tool.get("type")), tool.get("output")
+    return provider_call(name, tool.get("arguments"), str(index), output, failed=reads_as_error(as_text(output)))
 
 
 def _thinking(content: Any) -> str:
@@ -231,3 +278,26 @@ def _fault(body: Json, choice: Json) -> Fault | None:
     if choice.get("finish_reason") == "error":
         return Fault("transient", "the provider stopped the reply with an error")
     return None
+
+
+EDITS = ConversationEdits(
+    without_tool=common.without_tool,
+    without_system=common.without_system,
+    results=common.tool_messages,
+    changed_result=common.changed_tool_message,
+)
+API = WireApi(
+    name="chat",
+    match=match,
+    prompt_keys=("messages", "tools", "functions"),
+    read_conversation=read_conversation,
+    read_tools=common.read_tools,
+    output_limit_fields=("max_completion_tokens", "max_tokens"),
+    choices_fields=("n",),
+    runs_more=runs_more,
+    without_client_fields=common.dropping(*CLIENT_FIELDS),
+    read_body=read_body,
+    new_stream=ChatStream,
+    error_body=common.openai_error,
+    edits=EDITS,
+)

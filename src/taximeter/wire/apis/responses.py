@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from taximeter.records import Message, ToolCall
-from taximeter.wire.content import plain_message, read_arguments, read_content, role_of, tool_result
+from taximeter.wire.apis import common
+from taximeter.wire.apis.chat import CLIENT_FIELDS
+from taximeter.wire.apis.protocol import ConversationEdits, Post, WireApi
+from taximeter.wire.content import plain_message, provider_call, read_arguments, read_content, role_of, tool_result
 from taximeter.wire.faults import fault_within
-from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count
-from taximeter.wire.shapes import ParsedResponse, Part
+from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count, without_fields
+from taximeter.wire.shapes import Endpoint, ParsedResponse, Part, ResultChange
 from taximeter.wire.usage import add_openai_usage, openai_part
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
@@ -33,7 +37,39 @@ _RESULTS = (
     "shell_call_output",
     "apply_patch_call_output",
     "tool_search_output",
+    "video_metadata_call_output",
+    "video_read_call_output",
 )
+_CLIENT_TOOL_TYPES = ("function", "custom", "computer", "computer_use_preview", "local_shell", "apply_patch")
+# What an item of a tool that the provider ran holds besides its arguments.
+_OUTCOME_FIELDS = ("error", "output", "outputs", "results", "result", "tools")
+_BOOKKEEPING = ("type", "id", "call_id", "status", "execution", "container_id", "caller", "created_by", "fingerprint")
+
+
+def match(post: Post) -> Endpoint | None:
+    if not post.path.endswith(("/responses", "/responses/compact")):
+        return None
+    asks = ("input", "previous_response_id", "prompt")
+    if post.to_provider or (post.names_a_model and any(key in post.body for key in asks)):
+        return Endpoint("responses", compacts=post.path.endswith("/compact"))
+    return None
+
+
+def runs_more(body: Json) -> bool:
+    hosted = any(tool.get("type", "function") not in _CLIENT_TOOL_TYPES for tool in common.offered_tools(body))
+    return hosted or bool(body.get("context_management"))
+
+
+def without_client_fields(body: Json) -> Json:
+    kept = without_fields(body, *CLIENT_FIELDS)
+    if isinstance(body.get("input"), list):
+        kept["input"] = [item if _is_reference(as_dict(item)) else without_fields(item, "id") for item in body["input"]]
+    return kept
+
+
+def _is_reference(item: Json) -> bool:
+    """An item that says nothing but its id stands for one that the provider has stored."""
+    return item.keys() <= {"type", "id"}
 
 
 def read_conversation(body: Json) -> list[Message]:
@@ -59,7 +95,9 @@ def read_body(body: Json) -> ParsedResponse:
         model=as_text(body.get("model")),
         response_id=as_text(body.get("id")) or None,
         message=message,
+        provider_tool_calls=_provider_calls(items),
         reasoning=_reasoning(items),
+        native={"output": dicts_in(body.get("output"))},
         stop_reason="compaction" if only_compacts else _stop_reason(body, items, message),
         raw_stop_reason=status,
         compacted=only_compacts or any(item.get("type") == "compaction" for item in items),
@@ -142,10 +180,57 @@ def _tool_call(item: Json) -> ToolCall | None:
         return ToolCall(as_text(item.get("name")), read_arguments(item.get("arguments")), call_id)
     if kind == "custom_tool_call":
         return ToolCall(as_text(item.get("name")), as_text(item.get("input")), call_id)
-    if kind in _BUILT_IN_CALLS and not _ran_on_server(item):
-        arguments = item.get(_BUILT_IN_CALLS[kind]) or item.get("actions")
+    is_built_in = kind in _BUILT_IN_CALLS or (kind.endswith("_call") and item.get("execution") == "client")
+    if is_built_in and not _ran_on_server(item):
+        arguments = item.get(_BUILT_IN_CALLS.get(kind, "arguments")) or item.get("actions")
         return ToolCall(kind.removesuffix("_call"), read_arguments(arguments), call_id)
     return None
+
+
+def _provider_calls(items: list[Json]) -> tuple[ToolCall, ...]:
+    """Every call that is not the caller's to run, so that a tool newer than this module is seen too."""
+    outputs = {as_text(item.get("call_id")): item for item in items if as_text(item.get("type")).endswith("_output")}
+    return tuple(
+        _provider_call(item, outputs.get(as_text(item.get("call_id")), item))
+        for item in items
+        if (as_text(item.get("type")).endswith("_call") or item.get("type") == "program") and not _tool_call(item)
+    )
+
+
+def _provider_call(item: Json, outcome: Json) -> ToolCall:
+    kind = item["type"].removesuffix("_call")
+    arguments = item.get("arguments") or item.get("action") if kind != "image_generation" else None
+    if arguments is None:
+        arguments = {k: v for k, v in item.items() if v is not None and k not in (*_BOOKKEEPING, *_OUTCOME_FIELDS)}
+    # An image is not text, and may be megabytes.
+    shown = ("error",) if kind == "image_generation" else _OUTCOME_FIELDS
+    result = next((outcome[key] for key in shown if outcome.get(key) is not None), None)
+    exits = [as_dict(each.get("outcome")) for each in dicts_in(outcome.get("output"))]
+    failed = (
+        bool(outcome.get("error"))
+        or "failed" in (item.get("status"), outcome.get("status"))
+        or any(each.get("exit_code") or each.get("type") == "timeout" for each in exits)
+    )
+    name, call_id = as_text(item.get("name")) or kind, item.get("call_id") or item.get("id")
+    return provider_call(name, arguments, call_id, result, failed=failed)
+
+
+def _results(body: Json) -> list[Json]:
+    return [item for item in _without_server_calls(dicts_in(body.get("input"))) if item.get("type") in _RESULTS]
+
+
+def _changed_result(item: Json, change: ResultChange) -> Json | None:
+    kind, output = item["type"], item.get("output")
+    if kind.startswith(("computer_", "tool_search_", "video_")):
+        return None
+    if kind == "shell_call_output":
+        outcome = {"type": "exit", "exit_code": int(change.is_error)}
+        added = {"stdout": change.text, "stderr": "", "outcome": outcome}
+        return {**item, "output": [*(dicts_in(output) if change.append else ()), added]}
+    changed = {**item, "output": common.changed_content(output, change, "input_text")}
+    if kind == "apply_patch_call_output" and (change.is_error or not change.append):
+        changed["status"] = "failed" if change.is_error else "completed"
+    return changed
 
 
 def _reasoning(items: list[Json]) -> str:
@@ -184,3 +269,26 @@ def _image_parts(body: Json) -> list[Part]:
         return []
     tool = next((tool for tool in dicts_in(body.get("tools")) if tool.get("type") == "image_generation"), {})
     return [replace(part, model=as_text(tool.get("model")) or _DEFAULT_IMAGE_MODEL)]
+
+
+API = WireApi(
+    name="responses",
+    match=match,
+    history_key="input",
+    prompt_keys=("instructions", "input", "tools"),
+    read_conversation=read_conversation,
+    read_tools=common.read_tools,
+    output_limit_fields=("max_output_tokens",),
+    stored_input_fields=("previous_response_id", "conversation", "prompt"),
+    runs_more=runs_more,
+    without_client_fields=without_client_fields,
+    read_body=read_body,
+    new_stream=ResponsesStream,
+    error_body=common.openai_error,
+    edits=ConversationEdits(
+        without_tool=common.without_tool,
+        without_system=partial(common.without_system, history_key="input"),
+        results=_results,
+        changed_result=_changed_result,
+    ),
+)

@@ -19,6 +19,8 @@ _MAKERS = {
     "openai": re.compile(r"gpt-(?!oss)|chatgpt-|o\d|codex-|computer-use|text-embedding-(?:3|ada)"),
     "google": re.compile(r"gemini-"),
     "x-ai": re.compile(r"grok-"),
+    "cohere": re.compile(r"(?:embed|rerank)-v\d"),
+    "voyageai": re.compile(r"voyage-"),
 }
 _VERSION = re.compile(r"(?:[-@]20\d\d-?\d\d-?\d\d|-latest)$")
 _PLAIN_KEYS = frozenset({*(f"{name}_mtok" for name in RATE_NAMES), *(f"{name}_kcount" for name in SEARCH_FEES)})
@@ -58,7 +60,7 @@ def find_by_name(name: str) -> PriceEntry | None:
     """The entry for a name that can mean only one model at one price, such as `gpt-4o` or `openai/gpt-4o`."""
     prefix, _, bare = name.lower().rpartition("/")
     maker = next((maker for maker, names in _MAKERS.items() if names.match(bare)), None)
-    if maker is None or prefix not in ("", maker, "gemini", "xai", "models"):
+    if maker is None or prefix not in ("", maker, "gemini", "xai", "voyage", "models"):
         return None
     for spelling in (bare, without_version(bare)):
         entry = find(maker, spelling)
@@ -125,6 +127,10 @@ def _tariff(price: "ModelPrice", listed: dict[str, Any], threshold: int) -> Tari
         rates={name: amounts[f"{name}_mtok"] for name in RATE_NAMES if f"{name}_mtok" in amounts},
         fees={name: amounts[f"{name}_kcount"] for name in SEARCH_FEES if f"{name}_kcount" in amounts},
         irregular=None if listed.keys() <= _PLAIN_KEYS else partial(_irregular_cost, price),
+        media_rates={
+            side: max((amounts[key] for key in amounts if re.fullmatch(f"{side}_.+_mtok", key)), default=Decimal(0))
+            for side in ("input", "output")
+        },
     )
 
 
@@ -137,7 +143,7 @@ def _amount_above(value: Any, threshold: int) -> Decimal:
 
 def _irregular_cost(price: "ModelPrice", part: Part) -> Decimal | None:
     """What genai-prices makes of the part, or None when the five plain rates price it just as well."""
-    has_media = any("audio" in name or "image" in name for name in part.extras)
+    has_media = any("audio" in name or "image" in name or "video" in name for name in part.extras)
     if not has_media and all(vars(price).get(key) is None for key in _BY_REQUEST):
         return None
     from genai_prices import Usage
@@ -148,8 +154,10 @@ def _irregular_cost(price: "ModelPrice", part: Part) -> Decimal | None:
         "cache_read_tokens": part.usage.cache_read_tokens,
         "cache_write_tokens": part.usage.cache_write_tokens,
         "output_reasoning_tokens": part.usage.reasoning_tokens,
-        # Providers do not say how much of the cache is audio or images; it is taken to be text.
+        # Unless the provider says how much of the cache is other media, it is taken to be text.
         "cache_audio_read_tokens": 0,
         "cache_image_read_tokens": 0,
+        "cache_video_read_tokens": 0,
+        **{name: count for name, count in part.extras.items() if name not in SEARCH_FEES},
     }
-    return price.calc_price(Usage(**counts, **part.extras))["total_price"]
+    return price.calc_price(Usage(**counts))["total_price"]
