@@ -7,8 +7,7 @@ from decimal import Decimal
 import pytest
 from report.samples import START, call, case, live, run, stored, trial
 
-from taximeter.records import Before, Cost, RunSummary, Stop
-from taximeter.report.audit_notes import NotedFinding
+from taximeter.records import AuditFinding, Before, Cost, RunSummary, Stop
 from taximeter.report.comparison import CaseChange, comparison_lines
 from taximeter.report.json_report import write_json
 from taximeter.report.markdown import write_markdown
@@ -53,9 +52,13 @@ def test_a_baseline_with_a_hole_is_not_called_recorded():
 
 
 def test_a_stored_audit_leads_with_what_went_unnoticed():
-    findings = [NotedFinding("noticed", "hide 'a'"), NotedFinding("unnoticed", "hide 'b'", ["add:", "- tool_call: b"])]
-    probe = case("[hide 'b'] sums", trial(), explanation="sabotage unnoticed")
-    audit = run(probe, kind="audit", verdict="fail", notes=(*(each.note for each in findings), "not auditable: 'c'"))
+    probe = case("[hide 'b'] sums", trial())
+    advice, cases = ("add:", "- tool_call: b"), ((probe.name, "unnoticed"),)
+    findings = (
+        AuditFinding(sabotage="hide 'b'", outcome="unnoticed", advice=advice, cases=cases),
+        AuditFinding(sabotage="hide 'a'", outcome="noticed"),
+    )
+    audit = run(probe, kind="audit", verdict="fail", findings=findings, notes=("not auditable: 'c'",))
     shown = stored(audit)
     assert shown.startswith("[audit] UNNOTICED hide 'b'\n  add:\n    - tool_call: b\n[audit] NOTICED hide 'a'\n")
     assert shown.endswith("'c'\n[audit] 1/2 sabotages noticed -- total cost $0.001043 (1 unnoticed)\n")

@@ -157,6 +157,11 @@ class Run:
         repeated = {finding.note for finding in self.findings}
         return [note for note in self.notes if note not in repeated]
 
+    @property
+    def all_notes(self) -> list[str]:
+        """The notes, and ahead of them each finding that they do not repeat."""
+        return [*(finding.note for finding in self.findings if finding.note not in self.notes), *self.notes]
+
     def audit_outcomes(self) -> dict[str, str]:
         """The outcome of each sabotaged trial of an audit, by the name of its case."""
         return {name: outcome for finding in self.findings for name, outcome in finding.cases}
@@ -195,6 +200,8 @@ class Run:
             return 130
         if cause == "usage":
             return 2
+        if self.kind == "import":
+            return 0  # nothing was judged, so its verdict is `error`, which stands for none
         return {"pass": 0, "fail": 1, "error": 3}[self.verdict]
 
     def _tallies(self) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """One run of one case."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -38,6 +39,11 @@ class CheckResult:
     """None for a check on the whole conversation."""
     verdict: Verdict
     reason: str
+
+    @property
+    def kind(self) -> str:
+        """The name without its argument, which may quote an answer."""
+        return re.split(r"\W", self.name, maxsplit=1)[0] or "check"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,12 @@
 """A case as lines of text."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from taximeter.records import CaseResult, Trial
 from taximeter.report import verdicts
-from taximeter.report.audit_notes import trial_outcome
 from taximeter.report.lines import cost_phrase, trace_line
 from taximeter.report.text import labelled, one_line
 from taximeter.report.transcript import TranscriptPrinter
@@ -14,7 +14,8 @@ from taximeter.wording import counted, listed
 
 _MOST_EXAMPLES = 5
 _MOST_NAMED = 5
-_UNGATED = ("audit", "baseline")
+_MOST_CHECKS, _MOST_REMARKS = 10, 3
+_UNGATED = ("audit", "baseline", "import")
 _INDENT = "  "
 
 
@@ -28,16 +29,21 @@ class Detail:
     """Every trial, with no text clipped."""
     kind: str = "eval"
     """The run's, which says what a verdict means."""
+    audit_outcome: str | None = None
+    """What a sabotaged trial showed, which stands in place of its verdict."""
 
 
-def verdict_line(case: CaseResult, kind: str = "eval") -> str:
+def verdict_line(case: CaseResult, kind: str = "eval", audit_outcome: str | None = None) -> str:
     name, cost = one_line(case.name, None), cost_phrase(case.cost)
     if kind == "baseline":
         errors = f", {counted(case.errors, 'error')}" if case.errors else ""
         return f"[baseline] {name}: passed {case.passes}/{len(case.trials)}{errors} ({cost})"
     if kind == "audit":
-        return f"[audit] {trial_outcome(case).upper()} {name} ({cost})"
-    return " ".join([f"[eval] {case.verdict.upper()} {name} ({cost})", *(f"[{mark}]" for mark in verdicts.marks(case))])
+        return f"[audit] {(audit_outcome or case.verdict).replace('_', ' ').upper()} {name} ({cost})"
+    if kind == "import":
+        return f"[import] {name} ({counted(case.cost.calls, 'call')}, {cost})"
+    marks = (f"[{mark}]" for mark in verdicts.marks(case))
+    return " ".join([f"[eval] {verdicts.case_word(case).upper()} {name} ({cost})", *marks])
 
 
 def passing_lines(case: CaseResult, *, every_call: bool, kind: str = "eval") -> list[str]:
@@ -49,7 +55,7 @@ def brief_lines(case: CaseResult, kind: str = "eval") -> list[str]:
     """The verdict and its first reason. Reads no trace."""
     complaint = verdicts.first_complaint(case)
     reason = [f"{_INDENT}- {one_line(complaint)}"] if complaint else []
-    return [verdict_line(case, kind), *_statistics(case, kind), *reason, *_explanation(case, kind)]
+    return [verdict_line(case, kind), *_statistics(case, kind), *reason, *_remarks(case), *_explanation(case, kind)]
 
 
 def same_error_line(others: Sequence[CaseResult]) -> str:
@@ -60,7 +66,7 @@ def same_error_line(others: Sequence[CaseResult]) -> str:
 def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
     """The verdict, then all that led to it. `run_id` is empty for a run whose text is not stored."""
     transcript = TranscriptPrinter(whole_text=detail.whole, every_call=detail.every_call)
-    lines = [verdict_line(case, detail.kind), *_statistics(case, detail.kind)]
+    lines = [verdict_line(case, detail.kind, detail.audit_outcome), *_statistics(case, detail.kind)]
     if len(case.trials) == 1:
         lines += transcript.lines(case.trials[0], _INDENT)
     elif detail.whole:
@@ -101,9 +107,27 @@ def _trial_heading(trial: Trial) -> str:
 
 
 def _statistics(case: CaseResult, kind: str) -> list[str]:
-    if kind in _UNGATED:
+    if len(case.trials) < 2:
         return []
-    return [f"{_INDENT}{verdicts.tally(case)}; {verdicts.pass_rate(case)}"] if len(case.trials) > 1 else []
+    tally = [] if kind in _UNGATED else [f"{_INDENT}{verdicts.tally(case)}; {verdicts.pass_rate(case)}"]
+    return [*tally, *check_lines(case, _INDENT)]
+
+
+def check_lines(case: CaseResult, indent: str = "") -> list[str]:
+    """Which check fails how often, for a case of several trials."""
+    sentences = verdicts.failing_checks(case) if len(case.trials) > 1 else []
+    lines = [f"{indent}check {sentence}" for sentence in sentences[:_MOST_CHECKS]]
+    if (more := len(sentences) - _MOST_CHECKS) > 0:
+        lines.append(f"{indent}{counted(more, 'more check')} did not always pass")
+    return lines
+
+
+def _remarks(case: CaseResult) -> list[str]:
+    counts = Counter(remark for trial in case.trials for remark in verdicts.remarks(trial))
+    return [
+        f"{_INDENT}note: {one_line(remark)}" + (f" ({counted(count, 'trial')})" if len(case.trials) > 1 else "")
+        for remark, count in counts.most_common(_MOST_REMARKS)
+    ]
 
 
 def _explanation(case: CaseResult, kind: str) -> list[str]:

@@ -5,21 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from taximeter.records import JUDGE, Call, Cost, format_dollars
+from taximeter.records import JUDGE, USER, Call, Cost, format_dollars
+from taximeter.records.call import RETRIEVAL_APIS, billed_to, is_unread
 from taximeter.report.text import one_line
 from taximeter.wording import counted
 
 _MICRO = Decimal("0.000001")
+_MOST_UNREAD = 5
 _WRONG_LOOP = re.compile("different event loop|different loop|Event loop is closed")
 
 
 class CostSheet:
+    """Adds up calls as they go by, for the bill of one report."""
+
     def __init__(self, calls: Iterable[Call] = ()) -> None:
         self.by_agent: dict[str, Cost] = defaultdict(Cost)
         self.by_model: dict[str, Cost] = defaultdict(Cost)
         self._unpriced: Counter[str] = Counter()
         self._uncounted: Counter[str] = Counter()
         self._priced_as: dict[str, set[str]] = defaultdict(set)
+        self._unread: Counter[str] = Counter()
         self._cut = 0
         self._client_is_shared = False
         self.add(calls)
@@ -29,11 +34,13 @@ class CostSheet:
             if call.rejected:
                 continue
             cost = Cost.of([call])
-            self.by_agent[call.agent] += cost
+            self.by_agent[billed_to(call)] += cost
             self.by_model[call.model] += cost
             if call.priced_as:
                 self._priced_as[call.priced_as].add(call.model)
-            if not call.complete:
+            if is_unread(call) and call.api and call.error:
+                self._unread[call.error] += 1
+            elif not call.complete:
                 self._cut += 1
                 self._client_is_shared |= bool(_WRONG_LOOP.search(call.error or ""))
             elif call.cost is None and call.input_tokens is None and call.output_tokens is None:
@@ -47,7 +54,7 @@ class CostSheet:
 
     @property
     def says_more_than_total(self) -> bool:
-        return len(self.by_model) > 1 or JUDGE in self.by_agent
+        return len(self.by_model) > 1 or any(name in self.by_agent for name in (JUDGE, USER, *RETRIEVAL_APIS))
 
     def bill(self) -> list[str]:
         """Each agent, then each model, then the total. Either group's figures add up to the total as printed."""
@@ -64,7 +71,7 @@ class CostSheet:
         """The bill as (what, calls, amount)."""
         groups = {"agent": self.by_agent, "model": self.by_model, "": {"total": self.total}}
         parts = [
-            (f"{kind} {_name(name)}".strip(), cost, rounded)
+            (name if name in RETRIEVAL_APIS else f"{kind} {_name(name)}".strip(), cost, rounded)
             for kind, costs in groups.items()
             for (name, cost), rounded in zip(costs.items(), _shares([c.dollars for c in costs.values()]), strict=True)
         ]
@@ -74,21 +81,28 @@ class CostSheet:
             return [(name, cost.calls, _amount(cost, f"${cost.dollars:.{digits}f}")) for name, cost, _ in parts]
         return [(name, cost.calls, _amount(cost, format_dollars(rounded))) for name, cost, rounded in parts]
 
-    def price_notes(self) -> list[str]:
+    def price_notes(self, kind: str = "eval") -> list[str]:
         """Why a total is a lower bound, or is not what the provider charges."""
         notes = [
             f"{', '.join(map(_name, sorted(models)))} priced as {_name(other)}"
             for other, models in self._priced_as.items()
         ]
+        where = (
+            "with --price MODEL=IN,OUT" if kind == "import" else "under `prices:` in the suite or `prices=` in Python"
+        )
         notes += [
             f"no price for {_name(model)} ({counted(count, 'call')}): give its dollars per million input and output "
-            "tokens under `prices:` in the suite or `prices=` in Python, or use --price-as MODEL"
+            f"tokens {where}, or use --price-as MODEL"
             for model, count in self._unpriced.items()
         ]
         notes += [
             f"no token counts came from {_name(model) if model else 'an unnamed model'}, "
             f"so the cost of {counted(count, 'call')} is unknown"
             for model, count in self._uncounted.items()
+        ]
+        notes += [
+            f"the cost of {counted(count, 'call')} is unknown: {one_line(error, 600)}"
+            for error, count in self._unread.most_common(_MOST_UNREAD)
         ]
         if self._cut:
             notes.append(f"{counted(self._cut, 'call')} did not finish, and may have cost more than is shown")

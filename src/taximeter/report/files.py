@@ -1,17 +1,20 @@
 """Where reports are written."""
 
 import os
-import stat
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import TextIO
 
 from taximeter.errors import UsageError
+from taximeter.textfiles import write_atomically
 
 STDOUT = "-"
+OUTPUT_LOST = threading.Event()
+"""Set once output that somebody was waiting for could not be written, so that the command does not exit 0."""
 
 
 def check_writable(path: str | Path) -> None:
@@ -37,6 +40,17 @@ def open_report(path: str | Path) -> Iterator[TextIO]:
         raise
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def give_up_on(stream: TextIO, error: OSError) -> None:
+    """Discard what is written to the stream from now on, so that the run still finishes and writes its reports."""
+    with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+    # A broken pipe only means that the reader left, as `head` does.
+    if not isinstance(error, BrokenPipeError) and not OUTPUT_LOST.is_set():
+        OUTPUT_LOST.set()
+        with suppress(OSError):
+            print(f"error: cannot write to stdout: {error.strerror or error}", file=sys.stderr)
 
 
 def _problem(path: Path) -> str | None:
@@ -66,28 +80,16 @@ def _stdout() -> Iterator[TextIO]:
     file = TextIOWrapper(sys.stdout.buffer, encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
         yield file
+        file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        give_up_on(sys.stdout, error)
     finally:
         file.detach().flush()
 
 
-@contextmanager
-def _file(path: Path) -> Iterator[TextIO]:
+def _file(path: Path) -> AbstractContextManager[TextIO]:
     if _is_device(path):
-        with _open(path) as file:
-            yield file
-        return
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".taximeter-{os.urandom(4).hex()}.tmp")
-    try:
-        with _open(draft) as file:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield file
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _open(path: Path) -> TextIO:
-    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n")
+        return path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n")
+    return write_atomically(path)

@@ -4,10 +4,11 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from taximeter.records import Call, CaseResult, Cost, Run, Trial, json_default
+from taximeter.records import AuditFinding, Call, CaseResult, Cost, Run, Trial, json_default
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.files import open_report
 from taximeter.report.verdicts import is_session
@@ -15,10 +16,10 @@ from taximeter.report.verdicts import is_session
 FORMAT = 1
 
 
-def write_json(run: Run, path: str | Path) -> None:
-    """Calls are read and written one trial at a time, so memory does not grow with the run."""
+def write_json(run: Run, path: str | Path, extras: Mapping[str, object] | None = None) -> None:
+    """Calls are read and written one trial at a time, so memory does not grow. `extras` join the top level."""
     with open_report(path) as file:
-        file.writelines(_object(_session(run) if is_session(run) else _run(run)))
+        file.writelines(_object(chain(_session(run) if is_session(run) else _run(run), (extras or {}).items())))
         file.write("\n")
 
 
@@ -45,24 +46,31 @@ def _run(run: Run) -> _Members:
     yield from {"format": FORMAT, "verdict": run.verdict, **cost_keys(run.cost), **identity_keys(run)}.items()
     yield "pass_k", run.pass_k
     yield "pass_at_k", run.pass_at_k
-    yield "notes", run.notes
+    yield "notes", run.all_notes
+    yield from {"variant": run.variant, "group": run.group, "measured": run.measured}.items()
+    yield "findings", [_finding(finding) for finding in run.findings]
     yield "stop", run.stop and asdict(run.stop)
     yield "cases", _array(_object(_case(case, sheet)) for case in run.cases)
     yield "other_calls", _calls(run.other_calls, sheet)
     yield from _bill(sheet)
 
 
+def _finding(finding: AuditFinding) -> dict[str, Any]:
+    return {**asdict(finding), "cases": [{"name": name, "outcome": outcome} for name, outcome in finding.cases]}
+
+
 def _case(case: CaseResult, sheet: CostSheet) -> _Members:
     yield from {"name": case.name, "verdict": case.verdict, **cost_keys(case.cost)}.items()
-    for key in ("tags", "known_failing", "pass_rate", "interval", "flaky", "explanation", "diagnosis"):
+    for key in ("tags", "known_failing", "measured", "pass_rate", "interval", "flaky", "explanation", "diagnosis"):
         yield key, getattr(case, key)
     yield "before", case.before and asdict(case.before)
     yield "trials", _array(_object(_trial(trial, sheet)) for trial in case.trials)
 
 
 def _trial(trial: Trial, sheet: CostSheet) -> _Members:
-    for key in ("number", "verdict", "reply", "complaints", "traceback", "started_at", "seconds"):
+    for key in ("number", "verdict", "reply", "complaints", "ended_by", "notes", "traceback", "started_at", "seconds"):
         yield key, getattr(trial, key)
+    yield "checks", [asdict(check) for check in trial.checks]
     yield "turns", [{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns]
     yield from cost_keys(trial.cost).items()
     yield "trace", _calls(trial.trace, sheet)

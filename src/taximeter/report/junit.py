@@ -17,7 +17,7 @@ _Outcome = Literal["failure", "error", "skipped"]
 
 
 def write_junit(run: Run, path: str | Path) -> None:
-    counts = Counter(_outcome(case) for case in run.cases)
+    counts = Counter(_outcome(case, run) for case in run.cases)
     overall = _outcome_that_no_case_shows(run, counts)
     if overall:
         counts[overall] += 1
@@ -33,18 +33,22 @@ def write_junit(run: Run, path: str | Path) -> None:
             file.writelines(_test_case(case, run))
         if overall:
             file.write(_run_as_a_test(run, overall))
-        if run.notes:
-            file.write(_element("system-out", {}, printable("\n".join(run.notes))))
+        if run.all_notes:
+            file.write(_element("system-out", {}, printable("\n".join(run.all_notes))))
         file.write("</testsuite>\n</testsuites>\n")
 
 
-def _outcome(case: CaseResult) -> _Outcome | None:
+def _outcome(case: CaseResult, run: Run) -> _Outcome | None:
+    if run.kind == "import" or verdicts.case_word(case) == "measured":
+        return "skipped"
     if case.verdict == "fail":
         return "skipped" if case.known_failing else "failure"
     return "error" if case.verdict == "error" else None
 
 
 def _outcome_that_no_case_shows(run: Run, counts: Counter[_Outcome | None]) -> _Outcome | None:
+    if run.kind == "import":
+        return None
     if run.verdict == "fail":
         return None if counts["failure"] else "failure"
     return "error" if (run.stop or run.verdict == "error") and not counts["error"] else None
@@ -54,9 +58,10 @@ def _test_case(case: CaseResult, run: Run) -> Iterator[str]:
     seconds = sum(trial.seconds for trial in case.trials)
     yield _tag("testcase", {"classname": _suite_name(run), "name": case.name, "time": f"{seconds:.3f}"}) + "\n"
     yield _properties({**_cost(case.cost), "trials": len(case.trials), "passes": case.passes})
-    outcome = _outcome(case)
+    outcome = _outcome(case, run)
     if outcome == "skipped":
-        yield _element(outcome, {"message": f"known failing: {_reason(case, run)}"}, "")
+        why = f"{'known failing' if case.verdict == 'fail' else 'measured'}: {_reason(case, run)}"
+        yield _element(outcome, {"message": "imported, not judged" if run.kind == "import" else why}, "")
     elif outcome:
         details = "\n".join(detailed_lines(case, run.id, Detail()))
         yield _element(outcome, {"message": _reason(case, run), "type": case.verdict.upper()}, details)
@@ -70,7 +75,7 @@ def _reason(case: CaseResult, run: Run) -> str:
 
 
 def _run_as_a_test(run: Run, outcome: _Outcome) -> str:
-    reasons = [*([run.stop.message] if run.stop else []), *run.notes] or verdicts.outcome_facts(run)
+    reasons = [*([run.stop.message] if run.stop else []), *run.all_notes] or verdicts.outcome_facts(run)
     opening = _tag("testcase", {"classname": _suite_name(run), "name": "(the run as a whole)", "time": "0"})
     problem = _element(outcome, {"message": one_line("; ".join(reasons), 300)}, printable("\n".join(reasons)))
     return f"{opening}\n{problem}</testcase>\n"

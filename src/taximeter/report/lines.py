@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable
 from decimal import Decimal
 
-from taximeter.records import MAIN, Call, Cost, format_dollars
+from taximeter.records import MAIN, Call, Cost, Run, format_dollars
+from taximeter.records.call import UNSEEN, is_retrieval
 from taximeter.report.text import one_line
 from taximeter.wording import counted
 
@@ -43,6 +44,11 @@ def cost_facts(cost: Cost, not_spent: str = "replayed") -> list[str]:
     return facts
 
 
+def run_cost_facts(run: Run) -> list[str]:
+    """The calls that `grade` reads were paid for when they were made, and nothing replayed them."""
+    return cost_facts(run.cost, "paid earlier" if run.kind == "grade" else "replayed")
+
+
 def with_facts(line: str, facts: list[str]) -> str:
     return f"{line} ({'; '.join(facts)})" if facts else line
 
@@ -68,7 +74,14 @@ def _cost(call: Call) -> str:
 
 
 def _facts(call: Call) -> list[str]:
+    by_provider = ",".join(_word(used.name) for used in call.provider_tool_calls)
+    changed = ",".join(_word(asked.name) for asked in call.tool_calls if asked.original_result is not None)
     facts = [
+        (is_retrieval(call), call.api),
+        (call.api == UNSEEN, "unseen"),
+        (call.api.startswith("/"), "unread"),
+        (by_provider, f"provider_tools={by_provider}"),
+        (changed, f"changed_results={changed}"),
         (call.cache_read_tokens, f"cached={call.cache_read_tokens}"),
         (call.cache_write_tokens, f"cache_write={call.cache_write_tokens}"),
         (call.compacted, "compacted"),

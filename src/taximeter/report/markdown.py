@@ -13,10 +13,10 @@ from pathlib import Path
 from taximeter.errors import UsageError
 from taximeter.records import CaseResult, Cost, Run, format_dollars
 from taximeter.report import verdicts
-from taximeter.report.case_lines import Detail, detailed_lines, same_error_line
+from taximeter.report.case_lines import Detail, check_lines, detailed_lines, same_error_line
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.files import open_report
-from taximeter.report.lines import amount, cost_facts, with_facts
+from taximeter.report.lines import amount, run_cost_facts, with_facts
 from taximeter.report.repeats import SeenDiagnoses, alike_errors
 from taximeter.report.text import clip, labelled, one_line
 from taximeter.wording import counted
@@ -60,21 +60,25 @@ def _summary(run: Run) -> str:
 
 def _blocks(run: Run) -> Iterator[str]:
     sheet, cost = CostSheet(run.calls()), run.cost
-    headline = "STOPPED" if run.stop and run.verdict != "fail" else _HEADLINES[run.verdict]
-    headline = "BASELINE" if run.kind == "baseline" and run.verdict == "pass" else headline
-    yield with_facts(f"## taximeter {headline}: {verdicts.passed_count(run)}", verdicts.outcome_facts(run))
+    yield with_facts(f"## taximeter {_headline(run)}: {verdicts.passed_count(run)}", verdicts.outcome_facts(run))
     where = f"{_code(run.suite)}, run" if run.suite else "Run"
-    yield with_facts(f"{where} {_code(run.id)}: total cost **{amount(cost)}**", cost_facts(cost))
+    yield with_facts(f"{where} {_code(run.id)}: total cost **{amount(cost)}**", run_cost_facts(run))
     if run.stop:
         yield f"**Stopped early:** {_code(run.stop.message, 500)}"
     if change := _suite_cost_change(run.cases):
         yield change
-    notes = [*run.notes[:_MOST_NOTES], *verdicts.reliability(run), *sheet.price_notes()[:_MOST_NOTES]]
+    notes = [*run.all_notes[:_MOST_NOTES], *verdicts.reliability(run), *sheet.price_notes(run.kind)[:_MOST_NOTES]]
     if notes:
         yield "\n".join(f"- {_code(note, 500)}" for note in notes)
     cases = sorted((case for case in run.cases if not verdicts.was_stopped(case, run)), key=_urgency)
     columns = _CASE_COLUMNS if any(case.before for case in cases) else _CASE_COLUMNS[:-2]
+    if run.kind == "import":
+        costliest = sorted(cases, key=lambda case: -case.cost.dollars)[:_MOST_ROWS]
+        traces = [[_code(case.name, 100), f"{case.cost.calls:,}", amount(case.cost)] for case in costliest]
+        yield from _table(["Trace", "Calls", "Cost"], traces, len(cases), "trace")
+        cases = []
     yield from _table(columns, [_case_row(case)[: len(columns)] for case in cases[:_MOST_ROWS]], len(cases), "case")
+    yield from _tolerated_failures(cases)
     if rows := sheet.rows():
         shown = [[_code(name), f"{calls:,}", dollars] for name, calls, dollars in rows[-_MOST_ROWS:]]
         yield _folded("The bill", "\n\n".join(_table(["", "Calls", "Cost"], shown, len(rows), "line")))
@@ -85,16 +89,37 @@ def _blocks(run: Run) -> Iterator[str]:
             yield _code(same_error_line(others), 500)
 
 
+def _headline(run: Run) -> str:
+    if run.stop and run.verdict != "fail":
+        return "STOPPED"
+    if run.kind == "import":
+        return "IMPORT"
+    if run.verdict == "pass" and (run.kind == "baseline" or run.measured):
+        return "BASELINE" if run.kind == "baseline" else "MEASURED"
+    return _HEADLINES[run.verdict]
+
+
+def _tolerated_failures(cases: Sequence[CaseResult]) -> Iterator[str]:
+    """The checks that failed in cases which are not red, and so get no section of their own."""
+    rows = [
+        [_code(case.name, 100), _code(sentence)]
+        for case in cases
+        if _status(case).islower() and len(case.trials) > 1
+        for sentence in verdicts.failing_checks(case)
+    ]
+    yield from _table(["Case", "Check"], rows[:_MOST_ROWS], len(rows), "check")
+
+
 def _status(case: CaseResult) -> str:
     if case.verdict == "fail" and case.known_failing:
         return "known failing"
     if case.verdict == "fail" and case.before and case.before.passed:
         return "REGRESSION"
-    return "pass" if case.verdict == "pass" else case.verdict.upper()
+    return verdicts.case_word(case) if case.verdict == "pass" else case.verdict.upper()
 
 
 def _urgency(case: CaseResult) -> tuple[int, bool, Decimal]:
-    order = ("REGRESSION", "FAIL", "ERROR", "known failing", "pass")
+    order = ("REGRESSION", "FAIL", "ERROR", "known failing", "measured", "pass")
     before = _cost_before(case)
     moved = Decimal(0) if before is None else abs(_cost_now(case) - before)
     return order.index(_status(case)), not verdicts.marks(case), -moved
@@ -117,6 +142,7 @@ def _case_row(case: CaseResult) -> list[str]:
 
 def _problem(case: CaseResult, run: Run) -> str:
     reasons = labelled("gate:", case.explanation) if verdicts.explains_more(case) else []
+    reasons += check_lines(case)
     reasons += labelled("-", one_line(complaint, 500)) if (complaint := verdicts.first_complaint(case)) else []
     reasons += [line for entry in case.diagnosis for line in labelled("why:", entry)]
     details = detailed_lines(replace(case, diagnosis=()), run.id, Detail(kind=run.kind))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from taximeter.records import Call, Cost
+from taximeter.records import Call, Cost, decimal_text
+from taximeter.report.json_report import encode
 
 Value = str | bool | int | float | tuple[str, ...] | None
 Attributes = Mapping[str, Value]
@@ -35,6 +36,15 @@ def call_attributes(call: Call) -> Attributes:
         "gen_ai.response.time_to_first_chunk": call.first_chunk_seconds,
         **_usage(call),
         "taximeter.call.id": call.id,
+        "taximeter.call.role": call.role,
+        "taximeter.call.turn": call.turn,
+        "taximeter.call.api": call.api,
+        "taximeter.call.stop_reason": call.stop_reason,
+        "taximeter.call.gaps": call.gaps or None,
+        "taximeter.call.complete": call.complete,
+        # A float would not add up to the same bill when the run is imported again.
+        "taximeter.call.cost": None if call.cost is None else decimal_text(call.cost),
+        "taximeter.call.rates": encode(call.rates) if call.rates else None,
         "taximeter.call.cost_usd": float(cost.dollars) if known else None,
         "taximeter.call.spent_usd": float(cost.spent) if known else None,
         "taximeter.call.cost_complete": cost.complete,
@@ -59,6 +69,8 @@ def _usage(call: Call) -> Attributes:
 
 
 def operation(call: Call) -> str:
+    if call.api == "rerank":
+        return "rerank"
     return "embeddings" if call.api.endswith("embeddings") else "chat"
 
 

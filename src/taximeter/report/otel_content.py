@@ -14,14 +14,20 @@ def shortened(text: str) -> str:
     return clip(text, _MOST_PER_TEXT, _MOST_PER_TEXT)
 
 
-def call_content(call: Call) -> dict[str, str | None]:
+def call_content(call: Call) -> dict[str, str | bool | None]:
     reasoning = [{"type": "reasoning", "content": shortened(call.reasoning)}] if call.reasoning else []
     parts = [*reasoning, *_parts(Message("assistant", call.text, call.tool_calls))]
     answer = {"role": "assistant", "parts": parts, "finish_reason": call.stop_reason or "error"}
+    tools = encode([{"type": "function", **tool.to_dict()} for tool in call.offered_tools])
+    history, is_whole = _history(call.messages)
     return {
+        "gen_ai.tool.definitions": tools if call.offered_tools and len(tools) <= _MOST_PER_HISTORY else None,
+        "taximeter.call.request_cut": None if is_whole and len(call.system) <= _MOST_PER_TEXT else True,
         "gen_ai.system_instructions": encode([_text(call.system)]) if call.system else None,
-        "gen_ai.input.messages": _history(call.messages),
-        "gen_ai.output.messages": None if call.rejected else encode([answer]),
+        "gen_ai.input.messages": None if "request" in call.gaps and not call.messages else history,
+        "gen_ai.output.messages": None
+        if call.rejected or ("reply" in call.gaps and not call.text)
+        else encode([answer]),
     }
 
 
@@ -30,11 +36,12 @@ def tool_content(tool_call: ToolCall) -> dict[str, str | None]:
     return {
         "gen_ai.tool.call.arguments": arguments if isinstance(arguments, str) else encode(arguments),
         "gen_ai.tool.call.result": tool_call.result and shortened(tool_call.result),
+        "taximeter.tool.original_result": tool_call.original_result and shortened(tool_call.original_result),
     }
 
 
-def _history(messages: tuple[Message, ...]) -> str:
-    """The newest messages that fit."""
+def _history(messages: tuple[Message, ...]) -> tuple[str, bool]:
+    """The newest messages that fit, and whether nothing was cut."""
     kept: list[str] = []
     room = _MOST_PER_HISTORY
     for message in reversed(messages):
@@ -43,7 +50,8 @@ def _history(messages: tuple[Message, ...]) -> str:
         if room < 0 and kept:
             break
         kept.append(encoded)
-    return f"[{', '.join(reversed(kept))}]"
+    is_whole = len(kept) == len(messages) and all(len(message.text) <= _MOST_PER_TEXT for message in messages)
+    return f"[{', '.join(reversed(kept))}]", is_whole
 
 
 def _parts(message: Message) -> list[dict[str, Any]]:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
-from taximeter.records import Call, CaseResult, Cost, Run, Trial, Verdict
+from taximeter.records import Call, CallTree, CaseResult, Cost, Run, ToolCall, Trial, Verdict
+from taximeter.records.call import is_retrieval
 from taximeter.report import otel_content
+from taximeter.report.json_report import encode
 from taximeter.report.otel_calls import (
     Attributes,
     Value,
@@ -46,16 +48,19 @@ def trial_span(run: Run, trial: Trial, *, include_text: bool) -> Span:
         name=f"{run.kind} session",
         start=start,
         end=start + trial.seconds,
-        attributes={**_about(run), **_total("taximeter.trial", Cost.of(calls))},
-        children=_Tree(run.id, key, calls, include_text).top(),
+        attributes={**_about(run), **_total("taximeter.trial", Cost.of(calls)), **_conversation(trial, include_text)},
+        children=_SpanTree(run.id, key, calls, include_text).top(),
     )
     if is_session(run):
         return _covering(span)
+    if run.kind == "import":
+        return _covering(replace(span, attributes={**span.attributes, "taximeter.case": trial.case}))
     why = otel_content.shortened("\n".join(trial.complaints)) if include_text else ""
     facts: Attributes = {
         "taximeter.case": trial.case,
         "taximeter.trial.number": trial.number,
         "taximeter.verdict": trial.verdict,
+        "taximeter.trial.checks": _checks(trial, include_text),
     }
     return _covering(
         replace(
@@ -71,23 +76,47 @@ def trial_span(run: Run, trial: Trial, *, include_text: bool) -> Span:
 def run_span(run: Run, *, include_text: bool) -> Span | None:
     """The gate's verdicts, and the calls that belong to no trial."""
     key, end = f"{run.id}/run/{run.seconds}", run.started_at + run.seconds
-    children = _Tree(run.id, key, list(run.other_calls), include_text).top()
+    children = _SpanTree(run.id, key, list(run.other_calls), include_text).top()
     attributes: dict[str, Value] = {
         **_about(run),
         **_total("taximeter.run", run.cost),
         "taximeter.run.stop": run.stop.cause if run.stop else None,
     }
-    if is_session(run) and not children:
+    has_verdict = not is_session(run) and run.kind != "import"
+    if not has_verdict and not children:
         return None
-    if not is_session(run):
+    if has_verdict:
+        findings = [asdict(each if include_text else replace(each, advice=())) for each in run.findings]
         attributes["taximeter.run.verdict"] = run.verdict
+        attributes["taximeter.run.measured"] = run.measured or None
+        attributes["taximeter.run.findings"] = encode(findings) if findings else None
         judged = [case for case in run.cases if len(case.trials) > 1 or case.known_failing or case.before]
         children += [_case_span(case, key, end, include_text) for case in judged]
-    error = None if is_session(run) or run.verdict == "pass" else run.verdict
+    error = None if not has_verdict or run.verdict == "pass" else run.verdict
     name = f"{run.kind} run"
     return _covering(
         Span(key=key, name=name, start=run.started_at, end=end, attributes=attributes, error=error, children=children)
     )
+
+
+def _conversation(trial: Trial, include_text: bool) -> Attributes:
+    said = [[text and otel_content.shortened(text) for text in (turn.prompt, turn.reply)] for turn in trial.turns]
+    return {
+        "taximeter.trial.ended_by": trial.ended_by,
+        "taximeter.trial.turns": encode(said) if include_text and said else None,
+        "taximeter.trial.notes": tuple(map(otel_content.shortened, trial.notes)) or None if include_text else None,
+    }
+
+
+def _checks(trial: Trial, include_text: bool) -> str | None:
+    """A check's reason, and the argument in its name, may quote what was said."""
+    checks = [
+        asdict(replace(check, reason=otel_content.shortened(check.reason)))
+        if include_text
+        else {"name": check.kind, "turn": check.turn, "verdict": check.verdict}
+        for check in trial.checks
+    ]
+    return encode(checks) if checks else None
 
 
 def _case_span(case: CaseResult, run_key: str, moment: float, include_text: bool) -> Span:
@@ -104,34 +133,33 @@ def _case_span(case: CaseResult, run_key: str, moment: float, include_text: bool
     return Span(key=key, name=name, start=moment, end=moment, attributes=attributes)
 
 
-class _Tree:
+class _SpanTree:
     """Each agent holds its calls and tools, and a tool holds the agents that ran under it."""
 
     def __init__(self, run_id: str, key: str, calls: Sequence[Call], include_text: bool) -> None:
         self._run_id, self._key, self._include_text = run_id, key, include_text
-        self._top: list[Call] = []
-        self._under: dict[tuple[str | None, str | None], list[Call]] = defaultdict(list)
-        tools: set[tuple[str | None, str | None]] = set()
-        for call in calls:
-            parent = call.parent_id, call.parent_tool_call_id
-            (self._under[parent] if parent in tools else self._top).append(call)
-            tools.update((call.id, tool_call.id) for tool_call in call.tool_calls)
+        self._tree = CallTree(calls)
 
     def top(self) -> list[Span]:
-        return self._agents(self._top)
+        return self._agents(self._tree.top)
 
     def _agents(self, calls: Iterable[Call]) -> list[Span]:
-        by_agent: dict[str, list[Call]] = defaultdict(list)
+        by_agent: dict[tuple[str, str], list[Call]] = defaultdict(list)
+        retrievals = []
         for call in calls:
-            by_agent[call.agent].append(call)
-        return [self._agent(name, own) for name, own in by_agent.items()]
+            if is_retrieval(call):
+                retrievals.append(self._call(call))
+            else:
+                by_agent[call.agent, call.role].append(call)
+        return [*(self._agent(name, own) for (name, _), own in by_agent.items()), *retrievals]
 
     def _agent(self, name: str, calls: Sequence[Call]) -> Span:
         children = []
         for call, following in zip(calls, [*calls[1:], None], strict=True):
             children.append(self._call(call))
             answered_at = following.started_at if following and following.turn == call.turn else 0.0
-            children += [self._tool(call, index, answered_at) for index in range(len(call.tool_calls))]
+            tools = [*self._tree.tools(call), *((used, ()) for used in call.provider_tool_calls)]
+            children += [self._tool(call, index, *tool, answered_at) for index, tool in enumerate(tools)]
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": name,
@@ -154,15 +182,18 @@ class _Tree:
             error=one_line(call.error) if call.error and self._include_text else problem,
         )
 
-    def _tool(self, call: Call, index: int, answered_at: float) -> Span:
+    def _tool(self, call: Call, index: int, tool_call: ToolCall, under: Sequence[Call], answered_at: float) -> Span:
         """A tool is seen only from the wire: it ran between the call that asked for it and the next one."""
-        tool_call = call.tool_calls[index]
         start, error = call.started_at + call.seconds, "tool_error" if tool_call.is_error else None
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": tool_call.name,
-            "gen_ai.tool.type": "function",
+            "gen_ai.tool.type": "extension" if tool_call.by_provider else "function",
             "gen_ai.tool.call.id": tool_call.id or None,
+            "taximeter.tool.call_id": call.id,
+            "taximeter.tool.position": index,
+            "taximeter.tool.by_provider": tool_call.by_provider or None,
+            "taximeter.tool.result_changed": tool_call.original_result is not None or None,
             "taximeter.tool.answered": tool_call.result is not None,
             "error.type": error,
             **(otel_content.tool_content(tool_call) if self._include_text else {}),
@@ -171,10 +202,10 @@ class _Tree:
             key=f"{self._run_id}/tool/{call.id}/{index}",
             name=f"execute_tool {one_line(tool_call.name)}",
             start=start,
-            end=start if tool_call.result is None else max(start, answered_at),
+            end=start if tool_call.result is None or tool_call.by_provider else max(start, answered_at),
             attributes=attributes,
             error=error,
-            children=self._agents(self._under.pop((call.id, tool_call.id), [])),
+            children=self._agents(under),
         )
         return _covering(span)
 
@@ -182,7 +213,13 @@ class _Tree:
 def _about(run: Run) -> Attributes:
     # A traced command's line may hold a prompt.
     suite = None if run.kind == "trace" else run.suite or None
-    return {"taximeter.run.id": run.id, "taximeter.run.kind": run.kind, "taximeter.suite": suite}
+    return {
+        "taximeter.run.id": run.id,
+        "taximeter.run.kind": run.kind,
+        "taximeter.run.variant": run.variant,
+        "taximeter.run.group": run.group,
+        "taximeter.suite": suite,
+    }
 
 
 def _total(prefix: str, cost: Cost) -> Attributes:

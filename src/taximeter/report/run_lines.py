@@ -2,9 +2,8 @@
 
 from taximeter.records import Run
 from taximeter.report import verdicts
-from taximeter.report.audit_notes import other_notes
 from taximeter.report.cost_sheet import CostSheet
-from taximeter.report.lines import cost_facts, cost_phrase, trace_line, with_facts
+from taximeter.report.lines import cost_phrase, run_cost_facts, trace_line, with_facts
 from taximeter.report.text import labelled
 from taximeter.wording import counted
 
@@ -12,28 +11,27 @@ _MOST_OTHER_CALLS = 10
 
 
 def closing_lines(run: Run, sheet: CostSheet, *, verbose: bool, stored: bool) -> list[str]:
-    cost, tag = run.cost, f"[{run.kind}]" if run.kind in ("audit", "baseline") else "[eval]"
+    cost, tag = run.cost, f"[{run.kind}]" if run.kind in ("audit", "baseline", "import") else "[eval]"
     return [
         *note_lines(run, tag),
         *other_call_lines(run, verbose=verbose),
         *(f"{tag} {sentence}" for sentence in (*verdicts.reliability(run), *verdicts.no_regression(run))),
-        *cost_lines(sheet, verbose=verbose),
+        *cost_lines(sheet, verbose=verbose, kind=run.kind),
         *stop_lines(run, tag, resumable=stored),
         with_facts(
             f"{tag} {verdicts.passed_count(run)} -- total cost {cost}",
-            [*verdicts.outcome_facts(run), *cost_facts(cost, "paid earlier" if run.kind == "grade" else "replayed")],
+            [*verdicts.outcome_facts(run), *run_cost_facts(run)],
         ),
     ]
 
 
 def note_lines(run: Run, tag: str) -> list[str]:
-    notes = other_notes(run) if run.kind == "audit" else run.notes
-    return [line for note in notes for line in labelled(f"{tag} note:", note)]
+    return [line for note in run.other_notes for line in labelled(f"{tag} note:", note)]
 
 
-def cost_lines(sheet: CostSheet, *, verbose: bool) -> list[str]:
+def cost_lines(sheet: CostSheet, *, verbose: bool, kind: str = "eval") -> list[str]:
     bill = sheet.bill() if verbose or sheet.says_more_than_total else []
-    return [*bill, *(f"[cost] {note}" for note in sheet.price_notes())]
+    return [*bill, *(f"[cost] {note}" for note in sheet.price_notes(kind))]
 
 
 def other_call_lines(run: Run, *, verbose: bool) -> list[str]:

@@ -6,9 +6,9 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from taximeter.report.files import give_up_on
 from taximeter.report.text import GUTTER, encodable
 
 if TYPE_CHECKING:
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 # Model text never starts a line, so it cannot earn a style or escape wrapping.
 _TRACE_LINE = re.compile(r" *\[(?:[^\]]*:)?trace\] ")
-_UNWRAPPED = re.compile(rf"{_TRACE_LINE.pattern}|\[eval\] (?:PASS|FAIL|ERROR) | *`taximeter ")
+_UNWRAPPED = re.compile(rf"{_TRACE_LINE.pattern}|\[eval\] (?:PASS|FAIL|ERROR|MEASURED) | *`taximeter ")
 _MARGIN = re.compile(rf" *(?:{re.escape(GUTTER)})?")
 _STYLES = (
     (re.compile(rf"({_TRACE_LINE.pattern})"), "dim"),
     (re.compile(r"\[eval\] (PASS) "), "green"),
     (re.compile(r"\[eval\] (FAIL) "), "bold red"),
-    (re.compile(r"\[eval\] (ERROR|stopped:) "), "bold yellow"),
+    (re.compile(r"\[eval\] (ERROR|MEASURED|stopped:) "), "bold yellow"),
     (re.compile(r"\[eval\] (\d+/\d+ passed)"), "bold"),
     (re.compile(r"\[audit\] (UNNOTICED) "), "bold red"),
     (re.compile(r" +(- .*)"), "red"),
@@ -31,6 +31,8 @@ _STYLES = (
 
 
 class Screen:
+    """One command's output stream. A stream that cannot be written never stops the command."""
+
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream or sys.stdout
         self._is_terminal = self._stream.isatty()
@@ -58,7 +60,10 @@ class Screen:
             width = terminal_width(self._stream)
             shown = [part for line in shown for part in _wrapped(line, width)]
         if shown and self._console:
-            _print_styled(self._console, shown)
+            try:
+                _print_styled(self._console, shown)
+            except OSError as error:
+                give_up_on(self._stream, error)
         elif shown:
             self._print_plain(shown)
 
@@ -93,10 +98,8 @@ class Screen:
         try:
             self._stream.write("\n".join(lines) + "\n")
             self._stream.flush()
-        except BrokenPipeError:
-            # The reader left, as `head` does. The run still finishes, is stored and sets the exit code.
-            with Path(os.devnull).open("w") as nowhere:
-                os.dup2(nowhere.fileno(), self._stream.fileno())
+        except OSError as error:
+            give_up_on(self._stream, error)
 
 
 def terminal_width(stream: TextIO) -> int:

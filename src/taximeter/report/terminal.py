@@ -6,7 +6,6 @@ from typing import TextIO
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.records import Call, CaseResult, Run, SavedResponse, Sink, Trial, TrialId
 from taximeter.report import run_lines, verdicts
-from taximeter.report.audit_notes import noted_findings
 from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines, same_error_line
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total
@@ -35,13 +34,12 @@ class TerminalSink(Sink):
         self._sheet = CostSheet()
 
     def run_started(self, run: Run, fingerprints: Mapping[str, str]) -> None:
-        self._printer.run_id, self._printer.cases = run.id if self._stored else "", len(fingerprints)
-        self._printer.kind = run.kind
+        self._printer.start(run.id if self._stored else "", run.kind, len(fingerprints))
         self._screen.show_status(self._progress.status)
 
     def trials_planned(self, count: int) -> None:
         self._progress.planned += count
-        self._printer.trials += count
+        self._printer.expect_trials(count)
 
     def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         if self._screen.is_live:
@@ -62,23 +60,29 @@ class TerminalSink(Sink):
         self._printer.print_end(run, self._sheet if heard_all else CostSheet(run.calls()))
 
 
-def print_run(run: Run, *, verbose: bool = False, case: str | None = None, stream: TextIO | None = None) -> None:
-    """Print a stored run as it was printed live, or one `case` of it in full."""
+def print_run(
+    run: Run, *, verbose: bool = False, case: str | None = None, stream: TextIO | None = None, stored: bool = True
+) -> None:
+    """Print a finished run as it was printed live, or one `case` of it in full."""
     screen = Screen(stream)
     if verdicts.is_session(run):
         screen.write(_session_lines(run, verbose=verbose, whole=verbose or case is not None))
     elif case is not None:
-        screen.write(detailed_lines(_find_case(run, case), run.id, Detail(whole=True, kind=run.kind)))
+        found = _find_case(run, case)
+        detail = Detail(whole=True, kind=run.kind, audit_outcome=run.audit_outcomes().get(found.name))
+        screen.write(detailed_lines(found, run.id, detail))
+    elif run.kind == "import":
+        _print_import(screen, run, verbose=verbose, stored=stored)
     elif run.kind == "audit":
         _print_audit(screen, run, verbose=verbose)
     else:
         printer = _Printer(screen, verbose=verbose)
-        printer.run_id, printer.cases, printer.trials = run.id, len(run.cases), len(run.trials)
-        printer.kind = run.kind
+        printer.start(run.id, run.kind, len(run.cases))
+        printer.expect_trials(len(run.trials))
         for result in run.cases:
             printer.print_case(result)
-        worth_parsed = verbose or printer.trials <= _MOST_TRIALS_TO_BILL
-        printer.print_end(run, CostSheet(run.calls() if worth_parsed else ()))
+        worth_reading = verbose or len(run.trials) <= _MOST_TRIALS_TO_BILL
+        printer.print_end(run, CostSheet(run.calls() if worth_reading else ()))
 
 
 class _Printer:
@@ -95,6 +99,12 @@ class _Printer:
         self._detailed = 0
         self._errors: list[CaseResult] = []
         self._diagnoses = SeenDiagnoses()
+
+    def start(self, run_id: str, kind: str, cases: int) -> None:
+        self.run_id, self.kind, self.cases = run_id, kind, cases
+
+    def expect_trials(self, count: int) -> None:
+        self.trials += count
 
     def print_case(self, case: CaseResult) -> None:
         if case.verdict == "error":
@@ -134,21 +144,45 @@ class _Printer:
         if self.kind == "baseline":
             return self.cases <= _SMALL_BASELINE_CASES or case.passes < len(case.trials)
         has_a_rate = len(case.trials) > 1 and self.cases <= _MOST_PASS_RATES and case.before is None
+        if (
+            any(trial.notes or trial.ended_by == "max_turns" for trial in case.trials)
+            and self.cases <= _MOST_PASS_RATES
+        ):
+            return True
         return has_a_rate or case.known_failing or case.passes < len(case.trials) or verdicts.explains_more(case)
 
 
 def _print_audit(screen: Screen, run: Run, *, verbose: bool) -> None:
-    for finding in noted_findings(run):
+    for finding in run.findings:
         screen.write([f"[audit] {finding.outcome.upper()} {one_line(finding.sabotage)}"])
         screen.write(f"  {one_line(sentence, None)}" for sentence in finding.advice[:1])
         for check in finding.advice[1:]:
             screen.write_whole(f"    {one_line(check, None)}")
     if verbose:
+        outcomes = run.audit_outcomes()
         for case in run.cases:
-            screen.write(["", *detailed_lines(case, run.id, Detail(every_call=True, kind=run.kind)), ""])
+            detail = Detail(every_call=True, kind=run.kind, audit_outcome=outcomes.get(case.name))
+            screen.write(["", *detailed_lines(case, run.id, detail), ""])
     elif run.cases:
         screen.write(["", f"  `taximeter show {run.id} -v` shows its {counted(len(run.cases), 'trial')}", ""])
     screen.write(run_lines.closing_lines(run, CostSheet(run.calls()), verbose=verbose, stored=True))
+
+
+def _print_import(screen: Screen, run: Run, *, verbose: bool, stored: bool) -> None:
+    """Imported traces have no verdicts, so of many only those that cost most are named."""
+    if verbose:
+        for case in run.cases:
+            screen.write(["", *detailed_lines(case, run.id if stored else "", Detail(True, kind=run.kind)), ""])
+    elif len(run.cases) <= _SMALL_RUN_TRIALS:
+        for case in run.cases:
+            screen.write(passing_lines(case, every_call=True, kind=run.kind))
+    else:
+        costliest = sorted(run.cases, key=lambda case: -case.cost.dollars)[:_SMALL_RUN_TRIALS]
+        screen.write(line for case in costliest for line in brief_lines(case, run.kind))
+        screen.write([f"  ... {counted(len(run.cases) - len(costliest), 'more trace')}, none of which cost more"])
+    if stored:
+        screen.write(["", f"  `taximeter show {run.id} CASE` shows a trace in full", ""])
+    screen.write(run_lines.closing_lines(run, CostSheet(run.calls()), verbose=verbose, stored=stored))
 
 
 def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:

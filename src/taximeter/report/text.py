@@ -10,7 +10,9 @@ _UNPRINTABLE = re.compile(
 )
 # CI runners obey `##[...]` anywhere in a line, and `::...` after any indentation.
 _INLINE_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)")
-_POSING_LINE = re.compile(r"^([^\S\n]*)(?=::|\[(?:eval|trace|cost|audit|baseline|[^\]\n]{0,80}:trace)\])", re.MULTILINE)
+_POSING_LINE = re.compile(
+    r"^([^\S\n]*)(?=::|\[(?:eval|trace|cost|audit|baseline|import|[^\]\n]{0,80}:trace)\])", re.MULTILINE
+)
 
 GUTTER = "| "
 

@@ -4,8 +4,10 @@ import json
 from collections.abc import Sequence
 
 from taximeter.records import Call, ToolCall, Trial, TurnLog
+from taximeter.records.call import is_retrieval, is_unread
 from taximeter.report.lines import trace_line
 from taximeter.report.text import clip, labelled, one_line
+from taximeter.report.verdicts import remarks
 from taximeter.wording import counted
 
 _CHARACTERS, _LINES = 500, 8
@@ -22,7 +24,12 @@ class TranscriptPrinter:
         self.clipped = False
 
     def lines(self, trial: Trial, indent: str = "") -> list[str]:
-        return [*self.conversation(trial, indent), *self.complaints(trial, indent), *self._traceback(trial, indent)]
+        return [
+            *self.conversation(trial, indent),
+            *(line for remark in remarks(trial) for line in self._text("note:", remark, indent)),
+            *self.complaints(trial, indent),
+            *self._traceback(trial, indent),
+        ]
 
     def conversation(self, trial: Trial, indent: str = "") -> list[str]:
         calls = list(trial.trace)
@@ -35,7 +42,8 @@ class TranscriptPrinter:
         for number, turn in enumerate(trial.turns, 1):
             lines += self._text("user:" if len(trial.turns) == 1 else f"user (turn {number}):", turn.prompt, indent)
             lines += self._calls(by_turn.get(number, []), turn, indent)
-            lines += self._text("reply:", "(none)" if turn.reply is None else turn.reply or "(empty)", indent)
+            missing = "(unknown)" if any("reply" in call.gaps for call in by_turn.get(number, [])[-1:]) else "(none)"
+            lines += self._text("reply:", missing if turn.reply is None else turn.reply or "(empty)", indent)
         return lines
 
     def complaints(self, trial: Trial, indent: str = "") -> list[str]:
@@ -53,26 +61,40 @@ class TranscriptPrinter:
         ]
 
     def _call(self, call: Call, turn: TurnLog | None, indent: str) -> list[str]:
+        if is_retrieval(call):
+            return [indent + trace_line(call)]
         lines = []
         # A traced program has no turns, so its prompts are read from what it sent.
         if turn is None and not call.rejected and call.messages and call.messages[-1].role == "user":
             lines += self._text("user:", call.messages[-1].text, indent)
         lines.append(indent + trace_line(call))
+        if is_unread(call) and call.api and call.error:
+            lines += self._text("not read:", call.error, f"{indent}  ", room=2)
+        for tool_call in call.provider_tool_calls:
+            lines += self._tool(tool_call, call, f"{indent}  ")
         said = call.text.strip()
         if said and (turn is None or said != (turn.reply or "").strip()):
             lines += self._text("said:", said, f"{indent}  ")
         for tool_call in call.tool_calls:
-            lines += self._tool(tool_call, f"{indent}  ")
+            lines += self._tool(tool_call, call, f"{indent}  ")
         return lines
 
-    def _tool(self, tool_call: ToolCall, indent: str) -> list[str]:
+    def _tool(self, tool_call: ToolCall, call: Call, indent: str) -> list[str]:
         name, arguments = one_line(tool_call.name, 64), tool_call.arguments
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False, default=str)
-        result = "(never sent to the model)" if tool_call.result is None else tool_call.result or "(empty)"
+        missing = "(unknown)" if tool_call.by_provider or "results" in call.gaps else "(never sent to the model)"
+        result = missing if tool_call.result is None else tool_call.result or "(empty)"
+        lines = self._text(
+            f"call {name}{' (run by the provider)' if tool_call.by_provider else ''}:", arguments, indent
+        )
+        label = "error" if tool_call.is_error else "result"
+        if tool_call.original_result is None:
+            return [*lines, *self._text(f"{label}:", result, indent)]
         return [
-            *self._text(f"call {name}:", arguments, indent),
-            *self._text("error:" if tool_call.is_error else "result:", result, indent),
+            *lines,
+            *self._text(f"{label} (changed by tool_results):", result, indent),
+            *self._text("really returned:", tool_call.original_result or "(empty)", indent),
         ]
 
     def _traceback(self, trial: Trial, indent: str) -> list[str]:

@@ -1,10 +1,17 @@
 """The words for how cases and runs went, shared by every report."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from taximeter.records import CaseResult, Run, Trial
-from taximeter.report.audit_notes import noted_findings, noticed_count
+from taximeter.report.text import one_line
 from taximeter.wording import counted
+
+_ENDINGS = {
+    "user": "the simulated user ended the conversation",
+    "max_turns": "the conversation was cut off at max_turns",
+    "stop_at": "the trial was stopped at a tool listed under stop_at",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +42,32 @@ def pass_rate(case: CaseResult) -> str:
         return "no pass rate"
     low, high = case.interval
     return f"pass rate {_percent(case.pass_rate)} (95% interval {_percent(low)} to {_percent(high)})"
+
+
+def failing_checks(case: CaseResult) -> list[str]:
+    """How often each check failed or gave no verdict, of the trials in which it ran. The worst comes first."""
+    tallies: dict[tuple[str, int | None], Counter[str]] = defaultdict(Counter)
+    for trial in case.trials:
+        for check in trial.checks:
+            tallies[check.name, check.turn][check.verdict] += 1
+    has_turns = any(len(trial.turns) > 1 for trial in case.trials)
+    sentences = []
+    for (name, turn), counts in sorted(tallies.items(), key=lambda item: (-item[1]["fail"], -item[1]["error"])):
+        outcomes = [(counts["fail"], "failed in"), (counts["error"], "gave no verdict in")]
+        if how := " and ".join(f"{words} {count}" for count, words in outcomes if count):
+            where = f" (turn {turn})" if turn and has_turns else ""
+            sentences.append(f"{one_line(name, 100)}{where} {how} of {counted(counts.total(), 'trial')}")
+    return sentences
+
+
+def remarks(trial: Trial) -> list[str]:
+    """Why the conversation ended, and the trial's notes."""
+    return [*([_ENDINGS[trial.ended_by]] if trial.ended_by else []), *trial.notes]
+
+
+def case_word(case: CaseResult) -> str:
+    """The verdict, but for a case that passed only because no pass rate was asked of it."""
+    return "measured" if case.measured and case.failures and case.verdict == "pass" else case.verdict
 
 
 def explains_more(case: CaseResult) -> bool:
@@ -68,7 +101,7 @@ def first_complaint(case: CaseResult) -> str:
 
 def was_stopped(case: CaseResult, run: Run) -> bool:
     """The run's early stop is all that there is to say about this case."""
-    if run.stop is None or case.verdict != "error":
+    if run.stop is None or case.verdict != "error" or run.kind == "import":
         return False
     complaints = [complaint for trial in case.trials for complaint in trial.complaints]
     return all(complaint.endswith(run.stop.message) or complaint in run.stop.message for complaint in complaints)
@@ -77,18 +110,26 @@ def was_stopped(case: CaseResult, run: Run) -> bool:
 def passed_count(run: Run) -> str:
     """A baseline's case "passes" by being measured, and an audit's by missing a sabotage, so they count otherwise."""
     if run.kind == "audit":
-        return noticed_count(run)
+        noticed = sum(finding.outcome == "noticed" for finding in run.findings)
+        return f"{noticed}/{len(run.findings)} sabotages noticed" if run.findings else "no findings"
+    if run.kind == "import":
+        return f"{counted(len(run.cases), 'trace')}, {counted(run.cost.calls, 'model call')}"
+    passes = f"{sum(case.passes for case in run.cases)}/{len(run.trials)} trials passed"
     if run.kind == "baseline":
         recorded = f"{counted(len(run.cases), 'case')} recorded" if run.verdict == "pass" else "not recorded"
-        return f"{recorded}, {sum(case.passes for case in run.cases)}/{len(run.trials)} trials passed"
+        return f"{recorded}, {passes}"
+    if run.measured:
+        return f"{counted(len(run.cases), 'case')} measured, {passes}"
     return f"{sum(case.verdict == 'pass' for case in run.cases)}/{len(run.cases)} passed"
 
 
 def outcome_facts(run: Run) -> list[str]:
     """What became of the cases that did not pass, and a verdict that the cases alone would not suggest."""
     if run.kind == "audit":
-        outcomes = [finding.outcome for finding in noted_findings(run)]
+        outcomes = [finding.outcome for finding in run.findings]
         return [f"{outcomes.count(each)} {each}" for each in ("unnoticed", "undecided") if each in outcomes]
+    if run.kind == "import":
+        return ["stopped early"] if run.stop else []
     failed = [case for case in run.cases if case.verdict == "fail"]
     known = sum(case.known_failing for case in failed)
     stopped = sum(was_stopped(case, run) for case in run.cases)

@@ -1,6 +1,5 @@
 """Records with everything that was said taken out, for a store that must not hold it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -66,7 +65,7 @@ def _checks_without_text(checks: Iterable[CheckResult]) -> Iterator[CheckResult]
     """A name loses its argument, which may quote an answer. Numbers keep checks of one kind apart."""
     seen: Counter[tuple[str, int | None]] = Counter()
     for check in checks:
-        kind = re.split(r"\W", check.name, maxsplit=1)[0] or "check"
+        kind = check.kind
         seen[kind, check.turn] += 1
         count = seen[kind, check.turn]
         yield replace(check, name=kind if count == 1 else f"{kind} #{count}", reason=NOT_KEPT)
