@@ -1,6 +1,7 @@
 """Drives BaselineGate on simulated agents: how often is it red, and for how many trials?
 
-    python benchmarks/gate.py                         # the table in docs/gate.md; exits 1 if a target is missed
+    python benchmarks/gate.py                         # the table in
+docs/reference/benchmarks.md; exits 1 if a target is missed
     python benchmarks/gate.py --cases 50 --screen 2   # one row
     python benchmarks/gate.py --costs                 # the cost limit
     python benchmarks/gate.py --reuse                 # one baseline used for many runs

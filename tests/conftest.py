@@ -11,14 +11,33 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 OUTSIDE_DATA = Path(__file__).parents[2] / "shared"
-AMBIENT = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "OTEL_", "TAXIMETER_", "GITHUB_STEP_SUMMARY", "FORCE_COLOR", "NO_COLOR")
+AMBIENT = (
+    "AWS_",
+    "AZURE_",
+    "CO_API_",
+    "GEMINI_",
+    "GOOGLE_",
+    "ANTHROPIC_",
+    "OPENAI_",
+    "OLLAMA_",
+    "OTEL_",
+    "TAXIMETER_",
+    "GITHUB_STEP_SUMMARY",
+    "FORCE_COLOR",
+    "NO_COLOR",
+)
 
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the developer's keys or run store."""
+    """No test sees the developer's keys or run store, and no client asks a cloud's metadata address for any."""
     for name in [name for name in os.environ if name.startswith(AMBIENT)]:
         monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, os.devnull)
+    for name in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):
+        monkeypatch.setenv(name, "true")
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))
     monkeypatch.setenv("TAXIMETER_DIR", str(tmp_path / ".taximeter"))
 
 

@@ -8,7 +8,7 @@ import inspect
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -27,13 +27,28 @@ class WorkerThread:
     def __init__(self) -> None:
         self._jobs: _Jobs | None = None
         self._last: Future[Any] | None = None
+        self._abandoned: Future[Any] | None = None
 
     async def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        shared = _shared_thread.get()
+        worker = shared if shared and not shared._is_stuck() else self
+        return await worker.run_here(partial(function, *args, **kwargs))
+
+    async def run_here(self, function: Callable[[], T]) -> T:
         self._jobs = self._jobs or _idle_thread()
         outcome: Future[T] = Future()
-        self._last = outcome
-        self._jobs.put(partial(contextvars.copy_context().run, _settle, outcome, partial(function, *args, **kwargs)))
-        return await asyncio.wrap_future(outcome)
+        self._last, context = outcome, contextvars.copy_context()
+        if _shared_thread.get():
+            context.run(_shared_thread.set, None)  # Or a job that waits for another would wait for itself.
+        self._jobs.put(partial(context.run, _settle, outcome, function))
+        try:
+            return await asyncio.wrap_future(outcome)
+        except asyncio.CancelledError:
+            self._abandoned = outcome if outcome.running() else self._abandoned
+            raise
+
+    def _is_stuck(self) -> bool:
+        return self._abandoned is not None and not self._abandoned.done()
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Await an async function, or run a blocking one in the thread."""
@@ -49,11 +64,25 @@ class WorkerThread:
             jobs.put(None)
 
 
+_shared_thread: contextvars.ContextVar[WorkerThread | None] = contextvars.ContextVar("taximeter_thread", default=None)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Inside, the user's blocking functions all run in one thread, as those that share a sqlite3 connection must."""
+    with contextlib.closing(WorkerThread()) as worker:
+        token = _shared_thread.set(worker)
+        try:
+            yield
+        finally:
+            _shared_thread.reset(token)
+
+
 def _idle_thread() -> _Jobs:
     with contextlib.suppress(IndexError):
         return _idle.pop()
     jobs: _Jobs = queue.SimpleQueue()
-    _start_daemon(partial(_serve, jobs))
+    start_daemon(partial(_serve, jobs))
     return jobs
 
 
@@ -65,7 +94,7 @@ def _serve(jobs: _Jobs) -> None:
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     with contextlib.closing(WorkerThread()) as worker:
-        return await worker.run(function, *args, **kwargs)
+        return await worker.run_here(partial(function, *args, **kwargs))
 
 
 async def call_either(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -96,7 +125,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     shared = _shared_loop(os.getpid())
     outcome: Future[T] = Future()
     if loop is shared:
-        _start_daemon(partial(contextvars.copy_context().run, _settle, outcome, partial(asyncio.run, coroutine)))
+        start_daemon(partial(contextvars.copy_context().run, _settle, outcome, partial(asyncio.run, coroutine)))
         return outcome.result()
     task = asyncio.run_coroutine_threadsafe(_spawn(coroutine, outcome), shared).result()
     try:
@@ -149,7 +178,7 @@ def _settle(outcome: Future[T], function: Callable[[], T]) -> None:
         outcome.set_exception(error)
 
 
-def _start_daemon(target: Callable[[], object]) -> None:
+def start_daemon(target: Callable[[], object]) -> None:
     # From an empty context, so that the thread inherits no trial.
     contextvars.Context().run(threading.Thread(target=target, name="taximeter", daemon=True).start)
 
@@ -170,5 +199,5 @@ def _close_quietly(runner: asyncio.Runner) -> None:
 @cache
 def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    _start_daemon(partial(_run_for_good, loop))
+    start_daemon(partial(_run_for_good, loop))
     return loop

@@ -7,7 +7,7 @@ from support.provider import Failure, Reply, assistant
 
 from taximeter.audit.advice import advise
 from taximeter.audit.sabotage import SPOILED_RESULT, Sabotage, Tamperer
-from taximeter.audit.side_effects import SideEffects
+from taximeter.evals.side_effects import SideEffects
 from taximeter.records import Call, Trace, Trial
 from taximeter.store.reader import Store
 

@@ -1,7 +1,7 @@
 import pytest
 from support.provider import Reply
 
-from taximeter.audit.side_effects import Guard, SideEffects
+from taximeter.evals.side_effects import Guard, SideEffects
 from taximeter.metering.exchange import begin
 from taximeter.metering.limits import RunLimits
 from taximeter.metering.scope import Scope

@@ -1,4 +1,4 @@
-# Questions that the demo's prompts were not tuned on. docs/local-model.md gives the local model's score.
+# Questions that the demo's prompts were not tuned on. docs/reference/local-model.md gives the local model's score.
 agent: taximeter.demo:agent
 cases:
   - name: a large product

@@ -138,7 +138,7 @@ def test_a_thread_that_outlives_its_timeout_can_spend_no_more(provider):
 
 def test_a_trial_in_which_nothing_was_metered_is_an_error_unless_it_says_so():
     trial = only_trial(lambda prompt: "hi")
-    assert trial.verdict == "error" and "unmetered: true" in trial.complaints[0]
+    assert trial.verdict == "error" and "nothing was metered" in trial.complaints[0]
     assert only_trial(lambda prompt: "hi", Case("cached", "hi", QUIET, unmetered=True)).verdict == "pass"
 
 

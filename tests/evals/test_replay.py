@@ -164,7 +164,7 @@ def test_a_stream_that_a_timeout_cut_is_not_recorded(provider, tapes):
 
     evaluate(agent, greetings(1))  # imports the SDK, which takes longer than the timeout
     provider.script(Reply("half of it", hold=threading.Event()))
-    assert evaluate(agent, greetings(1, timeout=0.5), record=tapes).verdict == "fail"
+    assert evaluate(agent, greetings(1, timeout=0.5), record=tapes).verdict == "error"
     assert evaluate(agent, greetings(1), record=tapes).trials[0].reply == GREETING
 
 

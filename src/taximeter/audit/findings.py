@@ -1,12 +1,14 @@
 """What the sabotaged trials show."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from taximeter.audit.advice import Advice, advise
 from taximeter.audit.planning import Experiment, Witness, first_complaint
-from taximeter.audit.sabotage import Sabotage
+from taximeter.audit.sabotage import Sabotage, tamperable_calls
 from taximeter.records import Stop, Trial
 
 AuditOutcome = Literal["noticed", "unnoticed", "undecided"]
@@ -34,6 +36,9 @@ class Probe:
             return cls(witness, trial, "undecided", first_complaint(trial))
         if all(call.rejected for call in sabotaged):
             return cls(witness, trial, "not_applied", "the trial never came to what was to be sabotaged")
+        if trial.verdict == "fail" and _went_wrong_before(trial, witness.trial, changed):
+            reason = f"it went wrong before the sabotage reached the model: {first_complaint(trial)}"
+            return cls(witness, trial, "undecided", reason)
         if trial.verdict == "fail":
             return cls(witness, trial, "noticed", first_complaint(trial))
         return cls(witness, trial, "unnoticed", "the case still passed")
@@ -48,6 +53,19 @@ class SabotageResult:
     crashed: bool = False
     """It was noticed only because the agent broke down."""
     advice: Advice | None = None
+
+
+def _went_wrong_before(trial: Trial, clean: Trial, changed: Collection[str]) -> bool:
+    """Whether the trial left its clean twin's route while still untouched, in a way that could explain the failure."""
+    before = list(takewhile(lambda call: call.id not in changed, tamperable_calls(trial.trace)))
+    steps = [(call.id, tool) for call in before for tool in call.tool_calls]
+    usual = [tool for call in tamperable_calls(clean.trace) for tool in call.tool_calls]
+    # Parallel subagents take their steps in any order.
+    if Counter(tool.name for _, tool in steps) - Counter(tool.name for tool in usual):
+        return True
+    known = [(tool.name, tool.arguments) for tool in usual]
+    unusual = {call_id for call_id, tool in steps if (tool.name, tool.arguments) not in known}
+    return all(complaint.call_id in unusual for complaint in trial.complaints)
 
 
 def conclude(experiment: Experiment, probes: Sequence[Probe], stop: Stop | None) -> SabotageResult:

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Literal
 
 from taximeter.audit.sabotage import Sabotage, sabotages_touching, tamperable_calls
-from taximeter.audit.side_effects import SideEffects
 from taximeter.evals.cases import Case
+from taximeter.evals.side_effects import SideEffects
 from taximeter.records import Trial
 
 CleanTrials = Mapping[str, Sequence[Trial]]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from taximeter.audit.side_effects import Guard, SideEffects
+from taximeter.evals.side_effects import Guard, SideEffects
 from taximeter.records import COMPACTOR, Call, ToolCall
 from taximeter.wire.edits import blank_system, hide_tool, spoil_results
 from taximeter.wire.shapes import Api, ParsedResponse
@@ -62,16 +62,15 @@ class Tamperer(Guard):
         self._asked: list[ToolCall] = []
 
     def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]:
-        super().edit(api, body, call)
         edited = self._sabotaged(api, body, call) if tamperable_calls([call]) else body
         if edited != body:
             self.changed.add(call.id)
         return edited
 
-    def objection(self, parsed: ParsedResponse) -> str | None:
-        asked = [call for call in parsed.message.tool_calls if call.name == self._sabotage.target]
+    def objection(self, parsed: ParsedResponse, call: Call) -> str | None:
+        asked = [each for each in call.tool_calls if each.name == self._sabotage.target]
         self._asked += asked
-        if objection := super().objection(parsed):
+        if objection := super().objection(parsed, call):
             return objection
         if asked and self._sabotage.kind == "hide_tool":
             # The agent still has the tool, and running it would undo the sabotage.

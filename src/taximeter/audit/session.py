@@ -8,10 +8,10 @@ from taximeter.audit.consent import Questions
 from taximeter.audit.findings import SabotageResult, conclude
 from taximeter.audit.output import suggestion
 from taximeter.audit.planning import AuditPlan, plan_audit, settles
-from taximeter.audit.side_effects import Guard, SideEffects
 from taximeter.audit.trials import AuditTrials
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
+from taximeter.evals.side_effects import Guard, SideEffects
 from taximeter.evals.suite import Suite
 from taximeter.records import AuditFinding, CaseResult, Run, Stop, Trial, Verdict
 from taximeter.run.lifecycle import OpenRun

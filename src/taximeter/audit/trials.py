@@ -7,11 +7,12 @@ from typing import TypeVar
 from taximeter.audit.findings import Probe
 from taximeter.audit.planning import Experiment, Witness
 from taximeter.audit.sabotage import Sabotage, Tamperer
-from taximeter.audit.side_effects import Guard, SideEffects
 from taximeter.evals.cases import Case
+from taximeter.evals.side_effects import Guard, SideEffects
 from taximeter.records import Stop, Trial, TrialId
 from taximeter.run.lifecycle import OpenRun
 from taximeter.run.plan import Plan
+from taximeter.run.reruns import EarlierAttempts
 from taximeter.run.scheduler import Scheduler
 from taximeter.run.trial import Attempt, LiveTrial
 
@@ -61,7 +62,7 @@ class AuditTrials:
             meter.intercept(guards[-1])
             return await LiveTrial(replace(case, name=name), meter, self._plan.targets[case.name]).attempt(run.unowned)
 
-        trial = await self._scheduler.with_retries(attempt)
+        trial = await self._scheduler.with_retries(attempt, EarlierAttempts(TrialId(name, 1)))
         if run.unowned.aborted:
             run.limits.halt(Stop("usage", f"in a call with no owner, {run.unowned.problem}"))
         return run.trial_finished(trial), guards[-1]

@@ -8,7 +8,6 @@ from taximeter.chat.output import ChatView
 from taximeter.chat.session import Chat
 from taximeter.errors import TaximeterError, UsageError, did_you_mean
 from taximeter.redaction import redact
-from taximeter.report.text import labelled, printable
 
 _COMMANDS = {
     "/save NAME": "add this conversation to the suite, as a case",
@@ -62,9 +61,7 @@ def _save(chat: Chat, view: ChatView, name: str) -> None:
     saving = chat.save(name)
     if saving.problem:
         view.show_error(redact(saving.problem))
-    heading = f"Saved to {saving.file}:" if saving.file else "Nothing was changed. To paste under `cases:`"
-    view.say([printable(heading), *(printable(f"  {line}") for line in saving.yaml)])
-    view.say([line for remark in saving.remarks for line in labelled("note:", redact(remark))])
+    view.say(saving.lines())
 
 
 def _lines(view: ChatView) -> Iterator[str]:

@@ -6,18 +6,16 @@ import signal
 import sys
 import threading
 from importlib import import_module
+from importlib.util import find_spec
+from keyword import iskeyword
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
+from taximeter.cli.parsing import TASKS, Command, CommandsByTask
 from taximeter.errors import TaximeterError, UsageError
 
-_COMMANDS = (
-    *("demo", "init", "chat"),
-    *("eval", "trace", "grade", "baseline", "audit"),
-    *("runs", "show", "view", "diff", "cost", "export", "prune"),
-)
 _EXIT_GRACE_SECONDS = 10
 
 
@@ -40,6 +38,7 @@ def _before_any_command(
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=CommandsByTask,
         callback=_before_any_command,
         no_args_is_help=True,
         add_completion=False,
@@ -47,9 +46,11 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in _COMMANDS:
-        module = import_module(f"taximeter.cli.{name}")
-        parser, settings = getattr(module, "COMMAND_CLASS", None), getattr(module, "CONTEXT_SETTINGS", None)
+    for name in (name for names in TASKS.values() for name in names):
+        if not find_spec(path := f"taximeter.cli.{name}{'_' if iskeyword(name) else ''}"):
+            continue
+        module = import_module(path)
+        parser, settings = getattr(module, "COMMAND_CLASS", Command), getattr(module, "CONTEXT_SETTINGS", None)
         app.command(name, cls=parser, context_settings=settings)(module.command)
     return app
 

@@ -17,6 +17,7 @@ def command(
     model: flags.Model = None,
     keyword: flags.Keyword = None,
     tags: flags.Tags = None,
+    failed: Annotated[bool, Option("--failed", help="Only the cases that did not pass last time.")] = False,
     concurrency: flags.Concurrency = None,
     trials: Annotated[
         int | None, Option(metavar="N", help="Trials per case. With --baseline: trials in the first screen.")
@@ -55,6 +56,8 @@ def command(
     from taximeter.cli.outputs import outputs
     from taximeter.concurrency import run_blocking
     from taximeter.run.evaluating import gate_for
+    from taximeter.run.hangs import allow_last_resort
+    from taximeter.run.last_failures import only_failed
     from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options
     from taximeter.run.outputs import ReportFiles, otel_sinks
@@ -62,8 +65,9 @@ def command(
     from taximeter.run.rounds import run_cases
     from taximeter.run.suite_files import load_suites, run_name
 
+    allow_last_resort()
     options = Options(
-        name=run_name(suites, keyword, tags or ()),
+        name=run_name(suites, keyword, tags or ()) + (" --failed" if failed else ""),
         model=model,
         concurrency=concurrency,
         trials=trials,
@@ -87,8 +91,9 @@ def command(
         outputs(files, options, verbose=verbose) as sinks,
         open_run("eval", options, [*sinks, *otel_sinks(otel, otel_text)]) as run,
     ):
-        plan = run.plan(load_suites(suites, keyword, tags or ()))
-        gate = gate_for(plan.cases, options, partial=keyword is not None or bool(tags))
+        loaded = load_suites(suites, keyword, tags or ())
+        plan = run.plan(only_failed(loaded, run_name(suites), options.store_folder) if failed else loaded)
+        gate = gate_for(plan.cases, options, partial=bool(keyword or tags or failed))
         where = nullcontext((plan, None)) if ray is None else on_cluster(ray, run, plan, keyword, tags or ())
         with where as (plan, executor):
             run_blocking(run_cases(run, plan, gate, executor))

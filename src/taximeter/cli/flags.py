@@ -12,7 +12,9 @@ Model = Annotated[
     str | None,
     Option("--model", metavar="MODEL", help="anthropic:NAME, openai:NAME, ollama:NAME, local or local:FILE.gguf."),
 ]
-Keyword = Annotated[str | None, Option("-k", metavar="TEXT", help="Only the cases whose name contains this.")]
+Keyword = Annotated[
+    list[str] | None, Option("-k", metavar="TEXT", help="Only the cases whose name contains this. Repeatable.")
+]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only the cases with this tag. Repeatable.")]
 Concurrency = Annotated[
     int | None,

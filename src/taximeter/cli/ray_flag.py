@@ -4,7 +4,8 @@ import re
 from typing import Annotated, Any
 
 from typer import Option
-from typer.core import TyperCommand
+
+from taximeter.cli.parsing import Command
 
 Ray = Annotated[
     str | None,
@@ -14,7 +15,7 @@ Ray = Annotated[
 _ADDRESS = re.compile(r"auto|local|\w+://.+|[^/\\]+:\d+")
 
 
-class CommandWithRay(TyperCommand):
+class CommandWithRay(Command):
     """The word after `--ray` is its value only if it looks like an address."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

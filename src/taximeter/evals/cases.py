@@ -1,12 +1,11 @@
-"""A case: a scripted conversation and what must hold of it."""
+"""A case: a conversation and what must hold of it."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
-from taximeter.records import Trace
-
-Check = Callable[[Trace, str], str | Awaitable[str | None] | None]
-"""None when the property holds, else a readable complaint."""
+Check = Callable[..., str | Awaitable[str | None] | None]
+"""Takes the trace, the reply and optionally `state`. Returns None when its property holds, else a complaint."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +18,10 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """Has a `prompt` or `turns`. Its own `checks` see the whole conversation and the last reply."""
+    """A conversation to test: a `prompt` or `turns`, or a simulated `user`, who may also carry on from either.
+
+    Its own `checks` see the whole conversation and the last reply.
+    """
 
     name: str
     prompt: str | None = None
@@ -36,10 +38,30 @@ class Case:
     min_pass_rate: float | None = None
     unmetered: bool = False
     """The case expects no model call, so an empty trace is not an error."""
+    fixture: Callable[[], object] | None = None
+    """Makes each trial's own state, for the agent and the checks that take `state`. A generator also cleans it up."""
+    tool_results: Mapping[str, Mapping[str, Any]] | None = None
+    """By tool, what the model is told instead: `error`, `returns` or `append`, for the first `times` calls or all."""
+    stop_at: Sequence[str] = ()
+    """Tools that must not run. The trial ends before the agent gets such a call, and its checks see the call."""
+    user: Mapping[str, Any] | None = None
+    """A simulated user: `goal`, and optionally `knows`, `persona`, `max_turns` and `model`."""
 
     @property
     def conversation(self) -> Sequence[Turn]:
-        return self.turns or (Turn(self.prompt or ""),)
+        """The scripted turns."""
+        return self.turns or (() if self.user and self.prompt is None else (Turn(self.prompt or ""),))
+
+
+def scene_of(case: Case) -> dict[str, object]:
+    """What sets the case apart beyond its prompts and checks, for its fingerprint. Unused keys are left out."""
+    scene = {
+        "fixture": getattr(case.fixture, "keywords", None),
+        "tool_results": case.tool_results,
+        "stop_at": sorted(case.stop_at),
+        "user": case.user,
+    }
+    return {key: value for key, value in scene.items() if value}
 
 
 def all_checks(cases: Iterable[Case]) -> Iterator[Check]:

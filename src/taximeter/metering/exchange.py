@@ -59,12 +59,16 @@ class Exchange:
         self._pricer = scope.pricer or scope.meter.limits.pricer
         self._began_at = self._sent_at = time.monotonic()
         self._incoming: Incoming | None = None
-        self._withheld: list[bytes] | None = [] if scope.meter.withholds else None
+        self._withheld: list[bytes] | None = [] if scope.meter.withholds and scope.role == "agent" else None
         self._recorded: Recorded | None = None
         self._reused: Call | None = None
         self._live = self._settled = self._held = self._cleared = False
 
         self._hides_usage = scope.stream_usage and self._meter.limits.stream_usage and request.ask_for_usage()
+        self._interceptors = scope.meter.interceptors if scope.role == "agent" else ()
+        for interceptor in self._interceptors:
+            if request.endpoint.api and isinstance(request.body, dict):
+                request.replace_body(interceptor.change_results(request.endpoint.api, request.body))
         self._key = request_key(request.identity(), self._meter.ignore)
         reusable = self._meter.take_reusable(self._key)
         self._call = self._open_call(reusable[0].id if reusable else new_call_id())
@@ -82,11 +86,16 @@ class Exchange:
     @property
     def stalled(self) -> bool:
         """The agent has left this response open, perhaps while it waits for another call."""
-        return bool(self._incoming and time.monotonic() - self._incoming.last_chunk_at > _STALLED_SECONDS)
+        return self.silent_for > _STALLED_SECONDS
 
     @property
     def unanswered_for(self) -> float:
         return 0.0 if self._incoming else time.monotonic() - self._sent_at
+
+    @property
+    def silent_for(self) -> float:
+        """How long a response that has begun has sent nothing."""
+        return time.monotonic() - self._incoming.last_chunk_at if self._incoming else 0.0
 
     def hold(self, *, blocks_loop: bool = False) -> float:
         """Seconds to wait before asking again. At 0 the request may leave, or has an `answer`."""
@@ -95,7 +104,7 @@ class Exchange:
             return 0
         if self._held:
             meter.clock.excuse(self._began_at)
-        if meter.aborted:
+        if meter.has_ended_for(self._scope.role):
             return self._refuse("this trial has ended")
         if limits.stop:
             return self._refuse(limits.stop)
@@ -145,7 +154,7 @@ class Exchange:
 
     def abandon(self) -> None:
         """The caller has stopped listening. Does nothing after `finish` or `fail`."""
-        if self._held and not (self._live or self._settled or self._meter.aborted):
+        if self._held and not (self._live or self._settled or self._meter.has_ended_for(self._scope.role)):
             self._settled = True
             self._meter.errors.note_impatience(self._key)
         self._settle(cut=True)
@@ -158,12 +167,15 @@ class Exchange:
         call = calls.opened(self._scope, request.api_name, meter.shared(request.prompt()), call_id=call_id, agent=agent)
         if request.sensitive:
             meter.note_secret(call_id)
-        if meter.interceptor and api and (body := meter.interceptor.edit(api, request.body, call)) != request.body:
-            request.replace_body(body)
-            meter.note_edit(call_id, request.prompt())
+        for interceptor in self._interceptors:
+            if api and (body := interceptor.edit(api, request.body, call)) != request.body:
+                request.replace_body(body)
+                meter.note_edit(call_id, request.prompt())
         return call
 
     def _find_answer(self, reusable: tuple[Call, SavedResponse] | None) -> None:
+        if self._meter.agent_stopped and self._scope.role == "agent":
+            return  # It is refused when it asks to leave, and is no replay miss.
         recording = self._meter.recording
         self._recorded = recording.take(self._key) if recording else None
         if reusable:
@@ -224,10 +236,9 @@ class Exchange:
             self._meter.finished(call, self._keep(parsed, fault, call), self)
             if self._live:
                 self._account(call, fault)
-            if not cut and self._meter.interceptor and (objection := self._meter.interceptor.objection(parsed)):
-                self._meter.note_problem(objection)
-                self._meter.abort()
-            self._cleared = not cut and not self._meter.aborted
+            if not cut:
+                self._meter.vet(parsed, call)
+            self._cleared = not cut and not self._meter.has_ended_for(call.role)
             if self._cleared and parsed.complete:
                 self.parsed = parsed
 
@@ -280,7 +291,7 @@ class Exchange:
         if sensitive:
             self._meter.note_secret(self._call.id)
         # Half an answer is worth replaying only if it was the agent that stopped reading.
-        interrupted = self._meter.aborted and not parsed.complete
+        interrupted = self._meter.has_ended_for(self._scope.role) and not parsed.complete
         if answer is None or interrupted or incoming.unreadable or (fault and fault.kind != "request"):
             return None
         if recording and not self._recorded:

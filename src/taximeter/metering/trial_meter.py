@@ -6,27 +6,16 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
+from taximeter.metering.interceptor import Interceptor
 from taximeter.metering.limits import RunLimits
 from taximeter.metering.provider_errors import ProviderErrors
 from taximeter.metering.recording import TrialRecording
-from taximeter.records import Call, SavedResponse, Sink, Stop, ToolCall, TrialId
+from taximeter.records import Call, CallRole, SavedResponse, Sink, Stop, ToolCall, TrialId
 from taximeter.records.tree import TreeBuilder, with_results
 from taximeter.redaction import redact, redact_deep
-from taximeter.wire.shapes import Api, ParsedResponse, Prompt
-
-
-class Interceptor(Protocol):
-    """Changes a trial's traffic on purpose, as an audit does."""
-
-    withholds: bool
-    """Hold each response back until `objection` has seen all of it."""
-
-    def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]: ...
-
-    def objection(self, parsed: ParsedResponse) -> str | None:
-        """Why the agent must not see this response, which ends the trial."""
+from taximeter.wire.shapes import ParsedResponse, Prompt
 
 
 class InFlight(Protocol):
@@ -39,6 +28,9 @@ class InFlight(Protocol):
 
     @property
     def unanswered_for(self) -> float: ...
+
+    @property
+    def silent_for(self) -> float: ...
 
 
 class AgentClock:
@@ -82,7 +74,9 @@ class TrialMeter:
     ) -> None:
         self.limits, self.sink, self.trial_id, self.recording, self.ignore = limits, sink, trial_id, recording, ignore
         self.errors, self.clock, self.lock = ProviderErrors(limits, self.halt), AgentClock(), threading.RLock()
-        self.interceptor: Interceptor | None = None
+        self.interceptors: tuple[Interceptor, ...] = ()
+        self.agent_stopped = False
+        """The agent has come to a tool that must not run, so only checks may still call a model."""
         self.turn = 1
         self.problem: str | None = None
         """Why a request was refused. It makes the trial an ERROR, whatever the agent did about it."""
@@ -102,7 +96,7 @@ class TrialMeter:
 
     @property
     def withholds(self) -> bool:
-        return bool(self.interceptor and self.interceptor.withholds)
+        return any(interceptor.withholds for interceptor in self.interceptors)
 
     @property
     def replaying(self) -> bool:
@@ -113,10 +107,22 @@ class TrialMeter:
         return list(self._in_flight)
 
     def intercept(self, interceptor: Interceptor) -> None:
-        self.interceptor = interceptor
+        self.interceptors = (*self.interceptors, interceptor)
+
+    def vet(self, parsed: ParsedResponse, call: Call) -> None:
+        """Show a whole response to the interceptors, which may end the trial or the agent's part in it."""
+        for interceptor in self.interceptors if call.role == "agent" else ():
+            if objection := interceptor.objection(parsed, call):
+                self.note_problem(objection)
+                self.abort()
+            elif interceptor.stops_agent(call):
+                self.agent_stopped = True
+
+    def has_ended_for(self, role: CallRole) -> bool:
+        return self.aborted or (self.agent_stopped and role == "agent")
 
     def start_turn(self, number: int) -> None:
-        self.turn = number
+        self.turn, self.agent_stopped = number, False
 
     def shared(self, prompt: Prompt) -> Prompt:
         """The prompt built from the objects of the last one like it, so that a resent history takes memory once."""
@@ -169,6 +175,8 @@ class TrialMeter:
             calls = self._tree.calls()
         if self._edited:
             calls = with_results(map(self._as_sent, calls))
+        for interceptor in self.interceptors:
+            calls = [*map(interceptor.marked, calls)]
         # A key in one request's tool result also shows in the earlier call that asked for the tool.
         return [redact_deep(call) for call in calls] if self._sensitive and not verbatim else calls
 

@@ -1,14 +1,13 @@
 """The life of a run: one place announces it, makes its trials' meters and has the last word on its verdict."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from taximeter.evals.cases import Case, all_checks
-from taximeter.evals.checks.limits import MaxCalls, MaxCost, MaxTokens
-from taximeter.evals.checks.logic import leaves
+from taximeter.evals.cases import Case
 from taximeter.evals.suite import Suite
 from taximeter.metering import tap
 from taximeter.metering.budget import Budget
@@ -19,13 +18,14 @@ from taximeter.metering.scope import catching_unowned, entered, scope_for
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import CaseResult, Run, RunKind, Sink, Trace, Trial, TrialId, TurnLog, Verdict, format_dollars
 from taximeter.redaction import redact
+from taximeter.run import notes
+from taximeter.run.hangs import refusing_clean_exit
 from taximeter.run.keys import stand_in_keys
 from taximeter.run.options import Options, compiled
 from taximeter.run.plan import Plan, pricer_of
 from taximeter.run.resuming import resume
 from taximeter.run.trace_overflow import TraceOverflow
 from taximeter.run.unclaimed_calls import UnclaimedCalls
-from taximeter.wording import counted
 
 _UNOWNED = TrialId("(calls with no owner)", 1)
 
@@ -41,7 +41,7 @@ def open_run(
     run = OpenRun(kind, options, sinks, limits)
     with stand_in_keys() if options.replay else nullcontext():
         tap.install()
-        with catching_unowned(scope_for(run.unowned)):
+        with catching_unowned(scope_for(run.unowned)), refusing_clean_exit():
             yield run
 
 
@@ -68,7 +68,8 @@ class OpenRun:
         self._sinks = [*options.store_sinks(), *sinks]
         self._overflow = TraceOverflow()
         self._cases: Sequence[Case] = ()
-        self._began, self._unowned_at_start = time.monotonic(), 0
+        self._side_effects_run = Counter[str]()
+        self._began, self._unowned_at_start, self._trials_planned = time.monotonic(), 0, 0
 
     def use_settings(self, suites: Sequence[Suite]) -> None:
         """Take the suites' prices and `replay_ignore` on top of the options'."""
@@ -112,6 +113,7 @@ class OpenRun:
         return resumed.trials
 
     def trials_planned(self, count: int) -> None:
+        self._trials_planned += count
         for sink in self._sinks:
             sink.trials_planned(count)
 
@@ -136,6 +138,9 @@ class OpenRun:
             sink.trial_finished(trial)
         return self._overflow.keep(trial)
 
+    def note_side_effects(self, tools: Iterable[str]) -> None:
+        self._side_effects_run.update(tools)
+
     def case_finished(self, case: CaseResult) -> None:
         for sink in self._sinks:
             sink.case_finished(case)
@@ -148,7 +153,8 @@ class OpenRun:
         if stop and stop.cause == "budget" and run.verdict == "pass":
             stop = None  # It ran out just as the last trial ended.
         run = replace(run, other_calls=Trace([*run.other_calls, *self.unclaimed.unclaimed()]), stop=stop)
-        doubts, remarks = self._doubts(run), self._remarks(run)
+        doubts, remarks = notes.unchecked_calls(run, self._cases, self.unowned.calls()[self._unowned_at_start :])
+        doubts, remarks = self._doubts(run) + doubts, self._remarks(run) + remarks
         self.record = replace(
             run,
             verdict="error" if run.verdict == "pass" and (stop or doubts) else run.verdict,
@@ -189,39 +195,17 @@ class OpenRun:
 
     def _doubts(self, run: Run) -> list[str]:
         """Why the run cannot be green, whatever its cases did."""
-        doubts = []
-        if self.unowned.problem and not run.stop:
-            doubts.append(f"in a call with no owner, {self.unowned.problem}")
-        if self.cassettes and self.cassettes.problem:
-            doubts.append(self.cassettes.problem)
-        if self._unchecked_calls_matter(run):
-            doubts.append(self._unchecked_note(", so there is no verdict"))
-        return doubts
+        doubts = [f"in a call with no owner, {self.unowned.problem}"] if self.unowned.problem and not run.stop else []
+        return doubts + ([self.cassettes.problem] if self.cassettes and self.cassettes.problem else [])
 
     def _remarks(self, run: Run) -> list[str]:
-        remarks = []
+        remarks = [*notes.remarks_on_cases(run, self._cases), *notes.side_effects_remark(self._side_effects_run)]
+        if self.options.resume and not self._trials_planned:
+            remarks.append(f"run {run.id} had already finished, so nothing ran: this is its old verdict, not today's")
         if self.cassettes and self.cassettes.mode == "record" and (cost := run.cost).spent != cost.dollars:
             saved = format_dollars(cost.dollars - cost.spent)
             remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
-        if self._unchecked_calls() and not self._unchecked_calls_matter(run):
-            remarks.append(self._unchecked_note(""))
         return remarks
-
-    def _unchecked_calls(self) -> Trace:
-        return Trace(call for call in self.unowned.calls()[self._unowned_at_start :] if not call.rejected)
-
-    def _unchecked_calls_matter(self, run: Run) -> bool:
-        """They used tools, or a limit might have been passed with them counted in."""
-        if run.verdict != "pass" or not (calls := self._unchecked_calls()):
-            return False
-        checks = leaves(all_checks(self._cases))
-        return bool(calls.tool_calls) or any(isinstance(check, MaxCalls | MaxCost | MaxTokens) for check in checks)
-
-    def _unchecked_note(self, outcome: str) -> str:
-        return (
-            f"no check saw {counted(len(self._unchecked_calls()), 'call')} made in a thread that belongs to no trial"
-            f"{outcome}; start that thread in the agent, or use a ThreadPoolExecutor"
-        )
 
 
 def cassettes_of(options: Options) -> Cassettes | None:

@@ -74,6 +74,8 @@ class Options:
     variant: str | None = None
     group: str | None = None
     """`compare` gives each of its runs a variant's name, and all of them one group."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    """A variant's values from `--set`, for a factory's parameters or a command's placeholders."""
     home: Path = field(default_factory=Path.cwd)
     """Where the run was started, since importing an agent may change the working folder."""
 

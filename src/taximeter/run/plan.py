@@ -11,8 +11,10 @@ from taximeter.errors import UsageError
 from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks import running
 from taximeter.evals.checks.identity import fingerprint
+from taximeter.evals.simulated_user import SimulatedUser
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.validate import load_hooks
+from taximeter.models.choose import resolve_model
 from taximeter.models.local import LocalModel
 from taximeter.models.protocol import Model
 from taximeter.run.options import Options
@@ -20,6 +22,7 @@ from taximeter.targets.base import Target
 from taximeter.targets.command import CommandTarget
 from taximeter.targets.python import PythonTarget, name_of
 from taximeter.wire.prices import Pricer
+from taximeter.wording import listed
 
 DEFAULT_CONCURRENCY = 8
 
@@ -45,11 +48,8 @@ class Plan:
         for suite in suites:
             load_hooks(suite.cases)
             target, agent = target_of(suite, options)
-            if not target.remembers and (case := next((c for c in suite.cases if len(c.conversation) > 1), None)):
-                raise UsageError(
-                    f"the case {case.name!r} has turns, but {name_of(agent)} cannot remember them: "
-                    "give it a `history` parameter, or make it a class"
-                )
+            for case in suite.cases:
+                _refuse_mismatch(case, target, name_of(agent))
             targets.update((case.name, target) for case in suite.cases)
             version = _agent_fingerprint(agent, suite, options)
             fingerprints.update((case.name, f"{fingerprint(case)}.{version}") for case in suite.cases)
@@ -60,10 +60,18 @@ class Plan:
         # Trials that set up and tear down shared state would trip over each other.
         stateful = any(case.setup or case.teardown for case in cases)
         models += running.models_of(checks)
+        users = (SimulatedUser(**case.user).model for case in cases if case.user)
+        models += map(resolve_model, dict.fromkeys(users))
         # The embedded model answers one call at a time, and a wait in its queue would count against the timeout.
         queued = not options.replay and any(isinstance(model, LocalModel) for model in models)
         concurrency = options.concurrency or (1 if stateful or queued else DEFAULT_CONCURRENCY)
         return cls(suites, cases, targets, fingerprints, models, concurrency)
+
+    def side_effects(self, case: Case) -> list[str]:
+        """The tools with side effects that this case's trials really run. A trial that is only graded runs none."""
+        target = self.targets.get(case.name)
+        suites = (suite for suite in self.suites if suite.cases and self.targets.get(suite.cases[0].name) is target)
+        return [tool for suite in suites for tool in suite.side_effects if target and tool not in case.stop_at]
 
     async def close_targets(self) -> None:
         for target in dict.fromkeys(self.targets.values()):
@@ -75,14 +83,35 @@ def target_of(suite: Suite, options: Options) -> tuple[Target, object]:
     if suite.command is not None:
         if not isinstance(options.model, str | None):
             raise UsageError("a command's model must be a name")
-        return CommandTarget(suite.command, suite.folder, options.model), suite.command
+        return CommandTarget(suite.command, suite.folder, options.model, options.parameters), suite.command
     if suite.load_agent is None:
         raise UsageError(f"{suite.name}: there is no agent to test; add `agent: file.py:name` or `command: ...`")
     agent = suite.load_agent()
     if isinstance(agent, Agent):
         agent = agent.fresh(options.model)
-        return PythonTarget(agent), agent
-    return PythonTarget(agent, options.model), agent
+        return PythonTarget(agent, None, options.parameters), agent
+    has_state = bool(suite.fixture) or any(case.fixture for case in suite.cases)
+    return PythonTarget(agent, options.model, options.parameters, has_state=has_state), agent
+
+
+def _refuse_mismatch(case: Case, target: Target, agent: str) -> None:
+    """Raise UsageError if the case asks for what its target cannot give."""
+    checks = list(all_checks([case]))
+    if not target.remembers and (case.user or len(case.turns) > 1):
+        raise UsageError(
+            f"the case {case.name!r} has {'a simulated user' if case.user else 'turns'}, but {agent} cannot remember "
+            f"{'earlier turns' if case.user else 'them'}: give it a `history` parameter, or make it a class"
+        )
+    stateful = [running.check_name(check) for check in checks if running.needs_state(check)]
+    if not case.fixture and (needy := [agent] if target.needs_state else stateful):
+        raise UsageError(f"the case {case.name!r} has no `fixture`, but {needy[0]} takes `state`")
+    if not target.traced:
+        blind = [running.check_name(check) for check in checks if running.needs_trace(check)]
+        if blind := blind + [key for key in ("tool_results", "stop_at") if getattr(case, key)]:
+            raise UsageError(
+                f"the case {case.name!r} has {listed(blind)}, which needs a trace, and a service at a `url` has none; "
+                "give the service a `start` command instead, or check only its replies and state"
+            )
 
 
 def pricer_of(suites: Sequence[Suite], options: Options) -> Pricer:
@@ -118,5 +147,11 @@ def _agent_fingerprint(agent: object, suite: Suite, options: Options) -> str:
         except (OSError, TypeError):
             outline = name_of(agent)
     model = options.model if isinstance(options.model, str) else ""
-    facts = (outline, model, options.price_as or suite.price_as, options.replay is None)
+    facts = (
+        outline,
+        model,
+        options.price_as or suite.price_as,
+        options.replay is None,
+        *sorted(options.parameters.items()),
+    )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]

@@ -22,7 +22,7 @@ class Resumed:
 
 
 def resume(run: Run, fingerprints: Mapping[str, str], store: Path) -> Resumed:
-    stored = find_resumable(store, run.suite, run.kind)
+    stored = find_resumable(store, run.suite, run.kind, run.variant)
     if stored is None:
         raise UsageError(f"there is no stored run of {run.suite} to resume; run it without --resume")
     changed = [name for name, old in stored.fingerprints.items() if fingerprints.get(name, old) != old]

@@ -16,6 +16,7 @@ from taximeter.models.clients import clients_for_volume
 from taximeter.records import CaseResult, Run, Trial, TrialId
 from taximeter.run.lifecycle import OpenRun
 from taximeter.run.plan import Plan
+from taximeter.run.reruns import EarlierAttempts
 from taximeter.run.scheduler import Scheduler
 from taximeter.run.trial import Attempt, LiveTrial, TrialInProgress
 
@@ -60,7 +61,7 @@ async def run_cases(
     is_large = len(plan.cases) * (run.options.trials or 1) > _LARGE_RUN_TRIALS and not run.options.replay
     async with clients_for_volume() if is_large else nullcontext():
         await run.prepare(plan)
-        rounds = _Rounds(run, plan.cases, gate, executor, scheduler or Scheduler(run.limits, plan.concurrency))
+        rounds = _Rounds(run, plan, gate, executor, scheduler or Scheduler(run.limits, plan.concurrency))
         done = run.start(plan.fingerprints)
         try:
             await rounds.run(done)
@@ -71,11 +72,10 @@ async def run_cases(
 
 
 class _Rounds:
-    def __init__(
-        self, run: OpenRun, cases: Sequence[Case], gate: Gate, executor: TrialExecutor, scheduler: Scheduler
-    ) -> None:
-        self._run, self._cases, self._gate, self._executor, self._scheduler = run, cases, gate, executor, scheduler
-        self._trials: dict[str, list[Trial]] = {case.name: [] for case in cases}
+    def __init__(self, run: OpenRun, plan: Plan, gate: Gate, executor: TrialExecutor, scheduler: Scheduler) -> None:
+        self._run, self._plan, self._cases = run, plan, plan.cases
+        self._gate, self._executor, self._scheduler = gate, executor, scheduler
+        self._trials: dict[str, list[Trial]] = {case.name: [] for case in plan.cases}
         self._wanted: Mapping[str, int] = {}
         self._results: list[CaseResult] = []
 
@@ -100,7 +100,12 @@ class _Rounds:
 
     async def _round(self, *, report: bool) -> int:
         async def run_trial(job: tuple[Case, int]) -> None:
-            trial = await self._scheduler.with_retries(partial(self._executor.attempt, *job))
+            case, number = job
+            side_effects, trial_id = self._plan.side_effects(case), TrialId(case.name, number)
+            earlier = EarlierAttempts(trial_id, side_effects, self._run.unclaimed.paid_calls(trial_id))
+            trial = await self._scheduler.with_retries(partial(self._executor.attempt, case, number), earlier)
+            if side_effects:
+                self._run.note_side_effects(each.name for each in trial.trace.tool_calls if each.name in side_effects)
             await batched(lambda: self._keep(self._run.trial_finished(trial)))
             if report:
                 await batched(self._report_finished_cases)

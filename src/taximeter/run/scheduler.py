@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Stop, Trial
+from taximeter.run.reruns import EarlierAttempts
 from taximeter.run.trial import Attempt
 
 T = TypeVar("T")
@@ -51,11 +52,14 @@ class Scheduler:
             self._limits.halt(Stop("interrupted", "interrupted"))
             raise
 
-    async def with_retries(self, try_once: Callable[[], Awaitable[Attempt]]) -> Trial:
+    async def with_retries(self, try_once: Callable[[], Awaitable[Attempt]], earlier: EarlierAttempts) -> Trial:
         """The trial of the last attempt. When several trials get no answer at all, the run stops."""
+        if refused := earlier.refusal():
+            return refused
         failures, furthest, answered_before = 0, 0, self._answered
         for _ in range(_MOST_ATTEMPTS):
             attempt = await try_once()
+            trial = earlier.noted(attempt.trial)
             if attempt.answered:
                 self._answered += 1
                 self._given_up, answered_before = 0, self._answered
@@ -67,8 +71,11 @@ class Scheduler:
                 failures += _MOST_FAILURES_IN_A_ROW // 2 if attempt.answered else max(1, attempt.failed_requests)
             if not attempt.lost or failures >= _MOST_FAILURES_IN_A_ROW:
                 break
+            earlier.add(trial.trace)
+            if refused := earlier.refusal(trial):
+                return refused
         if attempt.lost and answered_before == self._answered and not attempt.answered:
             self._given_up += 1
             if self._given_up >= _TRIALS_THAT_PROVE_AN_OUTAGE:
                 self._limits.halt(Stop("provider", f"the provider is not answering: {attempt.trial.complaints[0]}"))
-        return attempt.trial
+        return trial

@@ -57,6 +57,9 @@ class UnclaimedCalls(Sink):
         with self._lock:
             return list(self._saved_responses.get(trial_id, {}).values())
 
+    def paid_calls(self, trial_id: TrialId) -> list[Call]:
+        return [call for call, _ in self.reusable(trial_id)]
+
     def unclaimed(self) -> list[Call]:
         with self._lock:
             return list(self._unclaimed.values())

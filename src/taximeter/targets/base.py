@@ -1,8 +1,11 @@
 """What a trial or a chat asks of the agent under test, whatever its form."""
 
+import os
+from collections.abc import Mapping
 from typing import Protocol
 
 from taximeter.errors import AgentError
+from taximeter.evals.checks.running import NO_STATE
 
 
 class Session(Protocol):
@@ -18,13 +21,23 @@ class Target(Protocol):
 
     remembers: bool
     """It can hold a conversation of several turns."""
+    traced: bool
+    """Its model calls can be seen. Those of a service that is already running cannot."""
+    needs_state: bool
+    """It cannot start without a fixture's state."""
 
-    async def open(self) -> Session:
-        """Called once per trial, inside the trial's scope."""
+    async def open(self, state: object = NO_STATE) -> Session:
+        """Called once per trial, inside the trial's scope, with what the case's fixture made."""
         ...
 
     async def close(self) -> None:
         """Called once, after the last trial."""
+
+
+def variables_of(state: object) -> dict[str, str]:
+    """The environment that a program gets from a fixture: the texts, paths and whole numbers in its mapping."""
+    items = state.items() if isinstance(state, Mapping) else ()
+    return {str(name): str(value) for name, value in items if isinstance(value, str | int | os.PathLike)}
 
 
 class TargetError(AgentError):

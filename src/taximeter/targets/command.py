@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
 from taximeter.errors import UsageError
+from taximeter.evals.checks.running import NO_STATE
 from taximeter.metering.scope import current_scope
-from taximeter.targets.base import Session, TargetError
+from taximeter.targets.base import Session, TargetError, variables_of
 
 if TYPE_CHECKING:
     from taximeter.metering.proxy import Proxy
@@ -25,29 +27,43 @@ _STDERR_CHARACTERS = 4000
 class CommandTarget:
     """A text is run by the shell, and a list as it is. The prompt goes to stdin, and stdout is the reply."""
 
-    remembers = True
+    remembers, traced, needs_state = True, True, False
 
-    def __init__(self, command: str | Sequence[str], folder: Path, model: str | None = None) -> None:
-        line = command if isinstance(command, str) else shlex.join(command)
-        if model is None and "{model}" in line:
-            raise UsageError(f"the command `{line}` has a {{model}}; pass --model")
-        if model is not None and "{model}" not in line:
-            raise UsageError(f"--model cannot reach the command `{line}`: put {{model}} in it")
-        if isinstance(command, str):
-            self._line = command.replace("{model}", shlex.quote(model or ""))
-        else:
-            self._line = shlex.join(word.replace("{model}", model or "") for word in command)
+    def __init__(
+        self,
+        command: str | Sequence[str],
+        folder: Path,
+        model: str | None = None,
+        parameters: Mapping[str, str] | None = None,
+    ) -> None:
+        self._line = command_line(command, model, parameters or {})
         self._folder = folder
         self._proxy: asyncio.Task[Proxy] | None = None
 
-    async def open(self) -> Session:
+    async def open(self, state: object = NO_STATE) -> Session:
         self._proxy = self._proxy or asyncio.create_task(_started_proxy())
-        return _CommandSession(self._line, self._folder, await asyncio.shield(self._proxy))
+        return _CommandSession(self._line, self._folder, await asyncio.shield(self._proxy), variables_of(state))
 
     async def close(self) -> None:
         proxy, self._proxy = self._proxy, None
         if proxy:
             await (await proxy).close()
+
+
+def command_line(command: str | Sequence[str], model: str | None, parameters: Mapping[str, str]) -> str:
+    """The line for the shell, with `{model}` and each parameter's `{name}` filled in as text."""
+    line = command if isinstance(command, str) else shlex.join(command)
+    given = {**parameters, **({} if model is None else {"model": model})}
+    if "model" not in given and "{model}" in line:
+        raise UsageError(f"the command `{line}` has a {{model}}; pass --model")
+    for name in (name for name in given if f"{{{name}}}" not in line):
+        flag = f"--set {name}" if name in parameters else "--model"
+        raise UsageError(f"{flag} cannot reach the command `{line}`: put {{{name}}} in it")
+
+    def filled(text: str, quote: Callable[[str], str]) -> str:
+        return re.sub(r"\{(\w+)\}", lambda found: quote(given[found[1]]) if found[1] in given else found[0], text)
+
+    return filled(command, shlex.quote) if isinstance(command, str) else shlex.join(filled(w, str) for w in command)
 
 
 async def _started_proxy() -> "Proxy":
@@ -59,14 +75,14 @@ async def _started_proxy() -> "Proxy":
 
 
 class _CommandSession:
-    def __init__(self, line: str, folder: Path, proxy: "Proxy") -> None:
+    def __init__(self, line: str, folder: Path, proxy: "Proxy", variables: Mapping[str, str]) -> None:
         self._line, self._folder = line, folder
         self._history: list[dict[str, str]] = []
         self._processes: list[asyncio.subprocess.Process] = []
         self._cleanup = contextlib.ExitStack()
         scope = current_scope.get()
         assert scope is not None
-        self._variables = self._cleanup.enter_context(proxy.route(scope))
+        self._variables = {**variables, **self._cleanup.enter_context(proxy.route(scope))}
         self._history_file = Path(self._cleanup.enter_context(TemporaryDirectory()), "history.json")
 
     async def send(self, prompt: str) -> str:

@@ -3,41 +3,60 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from taximeter.concurrency import WorkerThread
-from taximeter.errors import AgentError, UsageError
+from taximeter.errors import AgentError, UsageError, did_you_mean
+from taximeter.evals.checks.running import NO_STATE
 from taximeter.targets.base import Session
 
 _FORMS = "an Agent, a function (prompt) -> reply, or a class or function that makes one"
 
 
 class PythonTarget:
-    """An `Agent`, a function, or a factory of either."""
+    """An `Agent`, a function, or a factory of either, in this process.
 
-    def __init__(self, agent: Any, model: Any = None) -> None:
-        self._agent = agent
+    `model` and `parameters` go to a factory. With `has_state`, some case has a fixture, and `state` is a special name.
+    """
+
+    traced = True
+
+    def __init__(
+        self, agent: Any, model: Any = None, parameters: Mapping[str, str] | None = None, *, has_state: bool = False
+    ) -> None:
+        self._agent, self._special = agent, {"state"} if has_state else set()
         self._arguments: dict[str, Any] | None = None
+        self.remembers, self.needs_state = True, False
         if _is_built_in(agent):
-            self._agent, self.remembers = agent.fresh(model), True
+            self._agent = agent.fresh(model)
         elif not callable(agent):
             hint = "; pass its class, so that each trial gets a new one" if hasattr(agent, "send") else ""
             raise UsageError(f"the agent must be {_FORMS}, not {type(agent).__name__}{hint}")
-        elif inspect.isclass(agent) or not set(_required(agent)) - {"model"}:
-            self._arguments, self.remembers = _factory_arguments(agent, model), True
-        elif model is not None:
-            raise UsageError(f"--model cannot reach {name_of(agent)}: make it a factory with a `model` parameter")
         else:
-            self.remembers = _takes_history(agent)
+            self.needs_state = has_state and "state" in _required(agent)
+            if inspect.isclass(agent) or not set(_required(agent)) - {"model", *self._special, *(parameters or ())}:
+                self._arguments = _factory_arguments(agent, model, parameters or {}, self._special)
+            elif model is not None:
+                raise UsageError(f"--model cannot reach {name_of(agent)}: make it a factory with a `model` parameter")
+            else:
+                self.remembers = _takes_history(agent, self._special)
+        if parameters and self._arguments is None:
+            raise UsageError(
+                f"--set cannot reach {name_of(agent)}: make it a factory that takes {', '.join(parameters)}"
+            )
 
-    async def open(self) -> Session:
+    async def open(self, state: object = NO_STATE) -> Session:
         # One thread for the whole trial, since what a factory makes may be bound to its thread, as sqlite3 is.
-        worker = WorkerThread()
+        worker, made = WorkerThread(), self._agent
         try:
-            made = self._agent if self._arguments is None else await worker.call(self._agent, **self._arguments)
+            if self._arguments is not None:
+                made = await worker.call(made, **self._arguments, **_state_for(made, state))
             if not _is_built_in(made):
-                return self._function_session(made, worker)
+                return self._function_session(made, worker, state)
         except BaseException:
             worker.close()
             raise
@@ -47,12 +66,17 @@ class PythonTarget:
     async def close(self) -> None:
         """It holds nothing between trials."""
 
-    def _function_session(self, made: Any, worker: WorkerThread) -> Session:
-        if self._arguments is None:
-            return _FunctionSession(made, None, worker, takes_history=self.remembers)
-        if not callable(function := getattr(made, "send", made)):
-            raise UsageError(f"the agent's factory made a {type(made).__name__}, which has no `send` or `__call__`")
-        return _FunctionSession(function, getattr(made, "close", None), worker, takes_history=_takes_history(function))
+    def _function_session(self, made: Any, worker: WorkerThread, state: object) -> Session:
+        function, close = made, None
+        if self._arguments is not None:
+            function, close = getattr(made, "send", made), getattr(made, "close", None)
+            if not callable(function):
+                raise UsageError(f"the agent's factory made a {type(made).__name__}, which has no `send` or `__call__`")
+        takes_history = self.remembers if self._arguments is None else _takes_history(function, self._special)
+        # A first parameter gets the prompt, whatever its name.
+        if (given := _state_for(function, state)) and next(iter(_parameters(function))) != "state":
+            function = partial(function, **given)
+        return _FunctionSession(function, close, worker, takes_history=takes_history)
 
 
 class _AgentSession:
@@ -129,21 +153,53 @@ def _required(function: Callable[..., Any]) -> list[str]:
     return [name for name, p in _parameters(function).items() if p.default is p.empty and p.kind not in ignored]
 
 
-def _takes_history(function: Callable[..., Any]) -> bool:
-    required = [name for name in _required(function) if name != "history"]
+def _takes_history(function: Callable[..., Any], special: set[str]) -> bool:
+    required = [name for name in _required(function) if name not in ("history", *special)]
     if len(required) > 1:
-        raise UsageError(f"{name_of(function)} needs {', '.join(required)}, but is given only a prompt and `history`")
+        hint = "; `state` needs a fixture" if "state" in required else ""
+        raise UsageError(
+            f"{name_of(function)} needs {', '.join(required)}, but is given only a prompt and `history`{hint}"
+        )
     return "history" in _parameters(function)
 
 
-def _factory_arguments(factory: Callable[..., Any], model: Any) -> dict[str, Any]:
-    if model is not None and "model" not in _parameters(factory):
+def _state_for(function: Callable[..., Any], state: object) -> dict[str, object]:
+    return {"state": state} if state is not NO_STATE and "state" in _parameters(function) else {}
+
+
+def _factory_arguments(
+    factory: Callable[..., Any], model: Any, texts: Mapping[str, str], special: set[str]
+) -> dict[str, Any]:
+    known = _parameters(factory)
+    if model is not None and "model" not in known:
         raise UsageError(f"--model cannot reach {name_of(factory)}: give it a `model` parameter")
-    arguments = {} if model is None else {"model": model}
-    if missing := [name for name in _required(factory) if name not in arguments]:
-        hint = "pass --model" if missing == ["model"] else "wrap it in a function that takes no argument"
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values())
+    for name in texts.keys() - known.keys() if not takes_any else ():
+        raise UsageError(f"--set {name}: {name_of(factory)} has no such parameter{did_you_mean(name, known)}")
+    arguments = {name: _typed(name, text, known.get(name)) for name, text in texts.items()}
+    arguments |= {} if model is None else {"model": model}
+    if missing := [name for name in _required(factory) if name not in arguments and name not in special]:
+        hints = {"model": "pass --model", "state": "give the suite a `fixture`"}
+        hint = hints.get(", ".join(missing), "wrap it in a function that takes no argument")
         raise UsageError(f"{name_of(factory)} needs {', '.join(missing)}; {hint}")
     return arguments
+
+
+def _typed(name: str, text: str, parameter: inspect.Parameter | None) -> object:
+    """A value from the command line, as the number or flag that its parameter's annotation or default calls for."""
+    kinds = set(re.findall(r"\w+", f"{parameter.annotation} {type(parameter.default)}")) if parameter else set()
+    wanted = next((kind for kind in (float, int, bool) if kind.__name__ in kinds), None)
+    if wanted is None or "str" in kinds:
+        return text
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(wanted).validate_python(text)
+    except ValidationError:
+        with suppress(ValueError):
+            if wanted is int and parameter and parameter.annotation is parameter.empty:
+                return float(text)  # As for `temperature=0`.
+        raise UsageError(f"--set {name}={text}: that parameter takes {wanted.__name__} values") from None
 
 
 def _as_text(result: Any) -> str:

@@ -2,7 +2,7 @@
 
 The cut-off on Fisher's p is not derived from a union bound, which would waste most of the level. The ways in which
 an unchanged case can reach red are counted exactly, and the loosest cut-off that keeps the bound is taken.
-docs/gate.md has the proof.
+docs/reference/gate.md has the proof.
 """
 
 from bisect import bisect_left

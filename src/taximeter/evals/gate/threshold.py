@@ -33,7 +33,7 @@ class ThresholdGate:
 
     def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
         rate = self._min_pass_rate if case.min_pass_rate is None else case.min_pass_rate
-        return _against_threshold(case, trials.get(case.name, ()), self._trials, rate)
+        return replace(_against_threshold(case, trials.get(case.name, ()), self._trials, rate), measured=rate == 0)
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
         verdict, notes = run_verdict(results)

@@ -1,6 +1,8 @@
 """Makes checks from the forms in which suite files write them."""
 
 import inspect
+import os
+import re
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from taximeter.evals.checks.judge import expect_judge
 from taximeter.evals.checks.logic import expect_any_of, expect_not
 from taximeter.evals.checks.reply_json import expect_reply_json
 from taximeter.evals.suites import values
+from taximeter.evals.suites.hooks import function_and_args
 from taximeter.evals.suites.imports import import_object, is_reference
 from taximeter.evals.suites.nodes import At, Map
 from taximeter.evals.suites.parsing import LARGEST_FILE, parse_json, parse_yaml
@@ -67,6 +70,9 @@ FORMS = {
 CHECK_NAMES = (*FORMS, "any_of", "not", "python")
 
 
+_FILE_NAME = re.compile(r"[^\n]{1,200}\.(?:md|markdown|txt|rst|html|json|ya?ml|csv)", re.IGNORECASE)
+
+
 def _tool_list(value: object) -> list[object]:
     if isinstance(value, str):
         return list(values.names(value, "the tool's name"))
@@ -93,6 +99,7 @@ _dollars = partial(values.number, unit="$")
 _READERS: dict[str, Callable[[Any], object]] = {
     "args": values.tool_arguments,
     "times": _whole,
+    "examples": values.as_list,
     "text": _words,
     "value": _dollars,
     "tolerance": _dollars,
@@ -112,7 +119,7 @@ class CheckReader:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._functions: dict[str, Check] = {}
+        self._functions: dict[str, Any] = {}
 
     def checks(self, value: object) -> tuple[Check, ...]:
         """A list of checks, a mapping of several, or a single one."""
@@ -156,7 +163,7 @@ class CheckReader:
             if name == "not":
                 return self._negation(value)
             if name == "python":
-                return self._function(values.text(value, "python"))
+                return self._function(*function_and_args(value, "python"))
             given = _long_form(name, value)
             return FORMS[name].factory(**{key: self._argument(name, key, given[key]) for key in given})
 
@@ -170,6 +177,8 @@ class CheckReader:
         with At(value, key):
             if key == "schema":
                 return values.json_value(self._schema_file(value) if isinstance(value, str) else value)
+            if key == "context":
+                return self._text_or_file(values.text(value, "the judge's context"))
             reader = _READERS.get(f"{name}.{key}") or _READERS.get(key)
             return reader(value) if reader else value
 
@@ -183,10 +192,22 @@ class CheckReader:
             raise UsageError(f"{path} is empty")
         return schema
 
-    def _function(self, ref: str) -> Check:
-        if ref not in self._functions:
-            self._functions[ref] = arguments.check(import_object(ref, self.folder))
-        return self._functions[ref]
+    def _text_or_file(self, text: str) -> str:
+        """What looks like a file's name must be one, or a misspelt policy.md would be the whole policy."""
+        path = self.folder / text.strip().replace("\\", "/")
+        is_file = _FILE_NAME.fullmatch(text.strip()) or os.path.isfile(path)  # noqa: PTH113 (Path raises on a long name)
+        return values.text(read_text(path, LARGEST_FILE), str(path)) if is_file else text
+
+    def _function(self, function: Any, args: Mapping[str, Any] | None = None) -> Check:
+        if not callable(function):
+            if (ref := values.text(function, "python")) not in self._functions:
+                self._functions[ref] = import_object(ref, self.folder)
+            function = self._functions[ref]
+        if args and not any(arguments.accepts(function, 2, *args, *state) for state in ((), ("state",))):
+            raise UsageError(
+                f"{arguments.name_of(function)} does not take (trace, reply) and the args {', '.join(args)}"
+            )
+        return arguments.check(partial(function, **args) if args else function)
 
 
 def _refuse_unknown(name: object) -> str:

@@ -28,6 +28,7 @@ def import_object(ref: str, folder: Path) -> object:
     """A file is executed once, whoever asks, and can import its neighbours."""
     source, name = split_reference(ref, folder)
     with _lock:
+        _find_the_project()
         if isinstance(source, Path):
             found: object = import_file(source, folder)
         else:
@@ -61,6 +62,7 @@ def import_file(path: Path, folder: Path) -> ModuleType:
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root = root.parent
     with _lock:
+        _find_the_project()
         _bring_forward(folder.resolve())
         # An installed package's root, such as site-packages, keeps its place.
         if root == file.parent or root in _set_aside or str(root) not in sys.path:
@@ -70,6 +72,12 @@ def import_file(path: Path, folder: Path) -> ModuleType:
         if file not in _loaded:
             _loaded[file] = _already_imported(file) or _execute(file, root)
         return _loaded[file]
+
+
+def _find_the_project() -> None:
+    """A suite in evals/ may name a package at the root from which it is run. Last, so that it hides nothing."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
 
 
 def _existing(path: Path) -> Path:

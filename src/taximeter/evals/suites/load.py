@@ -24,7 +24,16 @@ from taximeter.evals.suites.spreadsheet import parse_csv
 from taximeter.evals.suites.validate import CaseError, CaseReader, default_readers
 from taximeter.textfiles import missing_file, numbered_lines, read_text
 
-SUITE_KEYS = ("version", "agent", "cases", "checks", "judge_model", *default_readers(Path()), *settings.READERS)
+SUITE_KEYS = (
+    "version",
+    "agent",
+    "cases",
+    "checks",
+    "judge_model",
+    "user_model",
+    *default_readers(Path()),
+    *settings.READERS,
+)
 PYTHON_NAMES = (
     *("agent", "command", "cases", "checks", "timeout", "setup", "teardown", "min_pass_rate"),
     *("judge_model", "prices", "price_as", "replay_ignore", "side_effects"),
@@ -33,7 +42,7 @@ PYTHON_NAMES = (
 
 
 def load_suite(path: Path | str, *, may_be_empty: bool = False) -> Suite:
-    """Everything is checked here, except the agent, setup and teardown, which are imported only to be run."""
+    """Everything is checked here, except the agent, hooks and fixtures, which are imported only to be run."""
     file = Path(path)
     if file.suffix.lower() == ".py":
         return _python_suite(str(path), file, may_be_empty)
@@ -50,7 +59,7 @@ def load_suite(path: Path | str, *, may_be_empty: bool = False) -> Suite:
 
 
 def _refuse_model(value: object) -> None:
-    """The nearest key is `judge_model`, which would quietly change the judge and not the agent."""
+    """The nearest keys are `judge_model` and `user_model`, which would quietly not change the agent."""
     raise UsageError("a suite has no 'model'; set the model in the agent, or pass --model")
 
 
@@ -135,14 +144,23 @@ def _suite(name: str, file: Path, given: Mapping[str, Any], may_be_empty: bool) 
     folder = file.parent
     checks = CheckReader(folder)
     own = values.read_fields(
-        given, {"agent": partial(_agent, folder=folder), "checks": checks.checks, "judge_model": _judge_model}
+        given,
+        {
+            "agent": partial(_agent, folder=folder),
+            "checks": checks.checks,
+            "judge_model": partial(values.model, what="judge_model"),
+        },
     )
     options = values.read_fields(given, settings.READERS)
     if "agent" in own and "command" in options:
         with At(given["command"]):
             raise UsageError("a suite has an agent or a command, not both")
     shared = own.get("checks", ())
-    reader = CaseReader(checks, shared, values.read_fields(given, default_readers(folder)))
+    defaults = values.read_fields(
+        given, {**default_readers(folder), "user_model": partial(values.model, what="user_model")}
+    )
+    reader = CaseReader(checks, shared, defaults)
+    options |= {key: defaults[key] for key in ("fixture", "stop_at") if key in defaults}
     with At(given.get("cases")):
         cases = reader.cases(_gather(given.get("cases"), folder))
         if not (cases or may_be_empty) and (not shared or given.get("cases") is not None):
@@ -173,10 +191,6 @@ def _gather(value: object, folder: Path) -> Iterator[object]:
 
 def _agent(value: object, folder: Path) -> Reference:
     return Reference.to(value if isinstance(value, str) else values.text(value, "agent"), folder)
-
-
-def _judge_model(value: object) -> object:
-    return value if hasattr(value, "complete") else values.text(value, "judge_model")
 
 
 def _judged_by(model: Any, checks: Sequence[Check]) -> tuple[Check, ...]:

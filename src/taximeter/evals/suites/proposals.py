@@ -31,14 +31,14 @@ class AnsweredTurn:
     calls: Sequence[Call]
 
 
-def propose_case(name: str, exchanges: Sequence[AnsweredTurn], *, with_cost: bool = True) -> CaseData:
-    """Every check in it holds on these exchanges."""
+def propose_case(name: str, answered: Sequence[AnsweredTurn], *, with_cost: bool = True) -> CaseData:
+    """Every check in it holds on these answered."""
     turns = [
-        {"prompt": _writable(exchange.prompt), "checks": _holding(_turn_checks(exchanges[: index + 1]), [exchange])}
-        for index, exchange in enumerate(exchanges)
+        {"prompt": _writable(turn.prompt), "checks": _holding(_turn_checks(answered[: index + 1]), [turn])}
+        for index, turn in enumerate(answered)
     ]
-    trace = Trace(call for exchange in exchanges for call in exchange.calls)
-    whole = _holding(_whole_checks(trace, with_cost=with_cost), exchanges)
+    trace = Trace(call for turn in answered for call in turn.calls)
+    whole = _holding(_whole_checks(trace, with_cost=with_cost), answered)
     case: CaseData = {"name": _writable(name)}
     if len(turns) == 1:
         case.update(prompt=turns[0]["prompt"], checks=[*turns[0]["checks"], *whole])
@@ -53,18 +53,18 @@ def _writable(text: str) -> str:
 
 
 def _turn_checks(so_far: Sequence[AnsweredTurn]) -> Iterator[object]:
-    exchange = so_far[-1]
-    used = dict.fromkeys((call.agent, tool) for call in exchange.calls for tool in call.tools)
-    delegated = len({call.agent for call in exchange.calls} - {COMPACTOR}) > 1
+    turn = so_far[-1]
+    used = dict.fromkeys((call.agent, tool) for call in turn.calls for tool in call.tools)
+    delegated = len({call.agent for call in turn.calls} - {COMPACTOR}) > 1
     for agent, tool in used:
         yield {"tool_call": {"name": tool, "agent": agent} if delegated else tool}
     if not used:
         yield "no_tool_calls"
-    tool_calls = Trace(exchange.calls).tool_calls
+    tool_calls = Trace(turn.calls).tool_calls
     found = [redact(call.result) for call in tool_calls if call.result and not call.is_error]
     # What the user or the model supplied would be in the reply even if the tool were ignored.
     given = "\n".join([*(each.prompt for each in so_far), *(as_json(call.arguments) for call in tool_calls)])
-    reply = redact(exchange.reply).replace(REDACTED, " ")
+    reply = redact(turn.reply).replace(REDACTED, " ")
     if (number := _salient_number(reply, found, given)) is not None:
         yield {"reply_number": number}
     if name := _salient_name(reply, found, given):
@@ -101,12 +101,12 @@ def _whole_checks(trace: Trace, *, with_cost: bool) -> Iterator[object]:
         yield {"max_cost": _TWO_DIGITS_UP.multiply(cost.dollars, HEADROOM)}
 
 
-def _holding(checks: Iterator[object], exchanges: Sequence[AnsweredTurn]) -> list[object]:
-    trace = Trace(call for exchange in exchanges for call in exchange.calls)
+def _holding(checks: Iterator[object], answered: Sequence[AnsweredTurn]) -> list[object]:
+    trace = Trace(call for turn in answered for call in turn.calls)
 
     def holds(check: object) -> bool:
         try:
-            return CheckReader(Path()).checks([check])[0](trace, exchanges[-1].reply) is None
+            return CheckReader(Path()).checks([check])[0](trace, answered[-1].reply) is None
         except TaximeterError:
             return False
 

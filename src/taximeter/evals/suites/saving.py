@@ -3,19 +3,21 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.load import load_suite
 from taximeter.evals.suites.parsing import LARGEST_FILE
 from taximeter.evals.suites.splicing import JSON_LINES, YAML, SourceFile, file_of_cases, parsed, with_case
+from taximeter.evals.suites.values import as_list, json_value
 from taximeter.evals.suites.yaml_writer import CaseData, flow_text
-from taximeter.textfiles import read_text
+from taximeter.textfiles import read_text, write_atomically
 
 _PLAIN_REFERENCE = re.compile(r"[\w./-]+:[\w.]+")
 
@@ -35,17 +37,15 @@ def append_case(path: Path, case: CaseData, agent: str | None) -> tuple[Path, Su
     if case["name"] in taken:
         raise NameTakenError(f"{path} already has a case named {case['name']!r}")
     try:
-        target, data, suite = _tried(path, case, agent)
-        real = target.resolve()
+        changed, suite = _tried(path, case, agent)
+        real = changed.path.resolve()
         if real.exists() and not os.access(real, os.W_OK):
-            raise UsageError(f"{target} is read-only")
-        with _draft(real, data) as draft:
-            if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
+            raise UsageError(f"{changed.path} is read-only")
+        with write_atomically(real, encoding=changed.encoding, durable=True) as file:
+            file.write(changed.raw)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
-    return target, suite
+    return changed.path, suite
 
 
 def agent_named_in(path: Path) -> str | None:
@@ -54,8 +54,27 @@ def agent_named_in(path: Path) -> str | None:
     return str(agent) if isinstance(agent, str) else None
 
 
-def _tried(path: Path, case: CaseData, agent: str | None) -> tuple[Path, bytes, Suite]:
-    """The file to change and its new bytes, proven by loading a draft of the suite."""
+def case_as_written(path: Path, name: str) -> CaseData | None:
+    """The keys of a case that stands in the suite's own file."""
+    with suppress(UsageError):
+        document = parsed(read_text(path, LARGEST_FILE), path) if path.suffix.lower() != ".py" else None
+        cases = as_list(document.get("cases") if isinstance(document, dict) else document)
+        found = (case for case in cases if isinstance(case, dict) and str(case.get("name")).strip() == name)
+        return next(map(_as_typed, found), None)
+    return None
+
+
+def _as_typed(value: Any) -> Any:
+    """So that it is written again as it was: 1.50 stays a number, and keeps its zero."""
+    if isinstance(value, dict):
+        return {str(key): _as_typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    return Decimal(value) if isinstance(typed := json_value(value), float) else typed
+
+
+def _tried(path: Path, case: CaseData, agent: str | None) -> tuple[SourceFile, Suite]:
+    """The file as it is to be, proven by loading a draft of the suite."""
     file = SourceFile.read(path)
     is_yaml = path.suffix.lower() in YAML
     if not is_yaml and not file.text.strip():
@@ -79,7 +98,7 @@ def _tried(path: Path, case: CaseData, agent: str | None) -> tuple[Path, bytes, 
             suite = load_suite(draft)
         except UsageError as error:
             raise UsageError(re.sub("|".join(map(re.escape, names)), lambda m: names[m[0]], str(error))) from None
-    return changed.path, changed.data, replace(suite, name=str(path))
+    return changed, replace(suite, name=str(path))
 
 
 def _from(suite: Path, file: Path) -> str:
@@ -93,8 +112,6 @@ def _draft(beside: Path, data: bytes) -> Iterator[Path]:
     try:
         with draft.open("xb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
         yield draft
     finally:
         draft.unlink(missing_ok=True)

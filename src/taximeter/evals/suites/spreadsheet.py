@@ -23,7 +23,8 @@ _MOST_COLUMNS = 16_384  # as in Excel
 _IGNORED = ("notes", "note", "comment", "comments", "description", "remarks")
 _COLUMNS = (*CASE_KEYS, *CHECK_NAMES)
 _WORDED = ("reply_contains", "reply_lacks", "reply_matches", "not_in_context", "judge")
-_NESTED = ("checks", "turns", "any_of", "not")
+_NESTED = ("checks", "turns", "any_of", "not", "tool_results")
+_TEXT_OR_NESTED = ("user", "fixture", "stop_at")
 _FIRST_KEY = re.compile(r"""\{\s*["']?(\w+)["']?\s*:""")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 
@@ -64,7 +65,7 @@ def _layout(text: str, file: str) -> tuple[str, int]:
 
 def _is_header(cells: Sequence[str]) -> bool:
     headings = set(map(_heading, cells))
-    return "name" in headings and not headings.isdisjoint(("prompt", "turns"))
+    return "name" in headings and not headings.isdisjoint(("prompt", "turns", "user"))
 
 
 def _rows(text: str, delimiter: str, file: str, first_line: int) -> Iterator[_Row]:
@@ -113,7 +114,8 @@ def _case(columns: Sequence[str | None], cells: Sequence[str], origin: Origin) -
         elif column == "tags":
             case["tags"] = [*case.get("tags", ()), *values.names(_flow(cell) if cell[0] == "[" else cell, "a tag")]
         else:
-            case[column] = _flow(cell) if column in _NESTED else cell
+            is_nested = column in _NESTED or (column in _TEXT_OR_NESTED and cell[0] in "{[")
+            case[column] = _flow(cell) if is_nested else cell
     return case
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.evals.cases import Case, Check, Turn
-from taximeter.evals.suites import values
+from taximeter.evals.suites import scenario, values
 from taximeter.evals.suites.forms import CHECK_NAMES, CheckReader
 from taximeter.evals.suites.hooks import Hook, hook
 from taximeter.evals.suites.nodes import At, LocatedError, Origin, origin_of
@@ -33,25 +33,32 @@ def as_cases(cases: Iterable[Case | Mapping[str, Any]]) -> list[Case]:
     return read
 
 
-def select(cases: Sequence[Case], keyword: str | None = None, tags: Sequence[str] | None = None) -> list[Case]:
-    """The cases whose name holds `keyword` and that have any of `tags`. Case is ignored in both."""
-    part, wanted = (keyword or "").casefold(), {tag.casefold() for tag in tags or ()}
+def select(
+    cases: Sequence[Case], keyword: str | Sequence[str] | None = None, tags: Sequence[str] | None = None
+) -> list[Case]:
+    """The cases whose name holds any keyword and that have any of `tags`. Case is ignored in both."""
+    keywords, wanted = [keyword] if isinstance(keyword, str) else keyword or (), {tag.casefold() for tag in tags or ()}
     known = {tag.casefold() for case in cases for tag in case.tags}
     for tag in sorted(wanted - known):
         hint = did_you_mean(tag, known) or (f"; the tags are {', '.join(sorted(known))}" if known else "")
         raise UsageError(f"no case has the tag {tag!r}{hint}")
-    named = [case for case in cases if part in case.name.casefold()]
+    for word in filter(None, keywords):
+        if not any(word.casefold() in case.name.casefold() for case in cases):
+            raise UsageError(f"no case has {word!r} in its name{did_you_mean(word, [case.name for case in cases])}")
+    named = [case for case in cases if any(word.casefold() in case.name.casefold() for word in keywords or [""])]
     chosen = [case for case in named if not wanted or wanted.intersection(map(str.casefold, case.tags))]
     if not chosen:
-        tagged = f" and the tag {' or '.join(map(repr, sorted(wanted)))}" if named else ""
-        hint = "" if named else did_you_mean(part, [case.name for case in cases])
-        raise UsageError(f"no case has {keyword!r} in its name{tagged}{hint}" if part else "there are no cases to run")
+        words, tagged = " or ".join(map(repr, keywords)), " or ".join(map(repr, sorted(wanted)))
+        raise UsageError(
+            f"no case has {words} in its name and the tag {tagged}" if named else "there are no cases to run"
+        )
     return chosen
 
 
 def load_hooks(cases: Iterable[Case]) -> None:
-    """Import the setups and teardowns, so that a misspelt one is found before any trial."""
-    for each in {h.ref: h for case in cases for h in (case.setup, case.teardown) if isinstance(h, Hook)}.values():
+    """Import the setups, teardowns and fixtures, so that a misspelt one is found before any trial."""
+    hooks = (each for case in cases for each in (case.setup, case.teardown, case.fixture) if isinstance(each, Hook))
+    for each in {(each.ref, *each.keywords): each for each in hooks}.values():
         each.load()
 
 
@@ -59,8 +66,11 @@ def default_readers(folder: Path) -> dict[str, Callable[[Any], Any]]:
     """For the keys of a case that a suite may also set for all."""
     return {
         "timeout": values.seconds,
-        "setup": partial(hook, folder=folder),
-        "teardown": partial(hook, folder=folder),
+        "setup": partial(hook, folder=folder, what="setup"),
+        "teardown": partial(hook, folder=folder, what="teardown"),
+        "fixture": partial(hook, folder=folder, what="fixture"),
+        "tool_results": scenario.tool_results,
+        "stop_at": partial(values.names, what="a tool's name"),
         "min_pass_rate": values.pass_rate,
     }
 
@@ -76,6 +86,7 @@ class CaseReader:
             **default_readers(checks.folder),
             "checks": checks.checks,
             "turns": self._turns,
+            "user": scenario.user,
             "tags": partial(values.names, what="a tag"),
             "known_failing": partial(values.flag, what="known_failing"),
             "unmetered": partial(values.flag, what="unmetered"),
@@ -106,17 +117,29 @@ class CaseReader:
             raise UsageError("a case needs a name")
         with At(given["name"]):
             name = values.text(given["name"], "the case's name").strip()
-        read = {**self._defaults, **values.read_fields(given, self._readers)}
+        read = self._with_defaults(values.read_fields(given, self._readers))
         turns, prompt = read.get("turns", ()), given.get("prompt")
         if turns and not values.is_null(prompt):
             raise UsageError(f"{name!r} has both a prompt and turns; make the prompt its first turn")
-        if not turns and prompt is None:
-            raise UsageError(f"{name!r} needs a prompt or turns")
+        if not turns and prompt is None and "user" not in read:
+            raise UsageError(f"{name!r} needs a prompt or turns, or a simulated user")
         read["checks"] = read.get("checks", ()) + self._shared
         if not read["checks"] and not any(turn.checks for turn in turns):
             raise UsageError(f"{name!r} has no checks, so it could never fail")
         with At(prompt):
-            return Case(name, None if turns else values.text(prompt, "the prompt"), **read)
+            return Case(name, None if turns or prompt is None else values.text(prompt, "the prompt"), **read)
+
+    def _with_defaults(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        """A case's own value takes the place of the suite's, but its tools' rules and stops are added to them."""
+        shared, read = self._defaults, {**self._defaults, **own}
+        rules = {**shared.get("tool_results", {}), **own.get("tool_results", {})}
+        read["tool_results"] = {tool: rule for tool, rule in rules.items() if rule} or None
+        read["stop_at"] = tuple(dict.fromkeys((*shared.get("stop_at", ()), *own.get("stop_at", ()))))
+        if both := next((tool for tool in read["tool_results"] or () if tool in read["stop_at"]), None):
+            raise UsageError(f"{both!r} is under both tool_results and stop_at, so it would never have a result")
+        if (model := read.pop("user_model", None)) and "user" in read:
+            read["user"] = {"model": model, **read["user"]}
+        return read
 
     def _turns(self, value: object) -> tuple[Turn, ...]:
         if not isinstance(value, list | tuple):

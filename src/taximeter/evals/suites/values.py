@@ -53,6 +53,10 @@ def text(value: object, what: str) -> str:
     return arguments.text(value, what)
 
 
+def model(value: object, what: str) -> object:
+    return value if hasattr(value, "complete") else text(value, what)
+
+
 def as_list(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 

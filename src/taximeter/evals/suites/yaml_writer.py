@@ -18,7 +18,10 @@ def block_lines(case: CaseData, *, ascii_only: bool = False) -> list[str]:
     lines = []
     for key, value in case.items():
         if not isinstance(value, list):
-            lines.append(f"{key}: {_scalar(value, _PLAIN, ascii_only)}")
+            is_flow = isinstance(value, dict)
+            lines.append(
+                f"{key}: {flow_text(value, ascii_only=ascii_only) if is_flow else _scalar(value, _PLAIN, ascii_only)}"
+            )
             continue
         lines.append(f"{key}:" if value else f"{key}: []")
         for item in value:
@@ -32,7 +35,11 @@ def block_lines(case: CaseData, *, ascii_only: bool = False) -> list[str]:
 
 def flow_text(value: object, *, ascii_only: bool = False) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {flow_text(item, ascii_only=ascii_only)}" for key, item in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(": ".join(flow_text(part, ascii_only=ascii_only) for part in item) for item in value.items())
+            + "}"
+        )
     if isinstance(value, list):
         return "[" + ", ".join(flow_text(item, ascii_only=ascii_only) for item in value) + "]"
     return _scalar(value, _PLAIN_IN_FLOW, ascii_only)
@@ -41,7 +48,14 @@ def flow_text(value: object, *, ascii_only: bool = False) -> str:
 def json_text(value: object, *, ascii_only: bool = False) -> str:
     """Not json.dumps alone, which cannot write a Decimal as a number."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f'"{k}": {json_text(v, ascii_only=ascii_only)}' for k, v in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(
+                f"{json_text(k, ascii_only=ascii_only)}: {json_text(v, ascii_only=ascii_only)}"
+                for k, v in value.items()
+            )
+            + "}"
+        )
     if isinstance(value, list):
         return "[" + ", ".join(json_text(item, ascii_only=ascii_only) for item in value) + "]"
     if isinstance(value, Decimal):

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from textwrap import shorten
 from typing import Any
@@ -15,11 +17,13 @@ from taximeter.evals.cases import Case
 from taximeter.records import Complaint, Stop, Trial, TrialId
 from taximeter.redaction import redact
 from taximeter.run.lifecycle import OpenRun
+from taximeter.run.plan import Plan
 from taximeter.run.ray.connection import require_our_version
 from taximeter.run.ray.driver_client import Reply
 from taximeter.run.ray.driver_endpoint import DriverEndpoint
 from taximeter.run.ray.shipping import Shipment
 from taximeter.run.ray.worker import Job, JobResult, TrialActor
+from taximeter.run.reruns import EarlierAttempts
 from taximeter.run.trial import Attempt
 
 _MOST_DEATHS = 3
@@ -80,8 +84,8 @@ class _Remote:
 class RayExecutor:
     """A trial takes the first worker that is free, so one that Ray has no room for holds nothing up."""
 
-    def __init__(self, run: OpenRun, shipment: Shipment) -> None:
-        self._run, self._shipment = run, shipment
+    def __init__(self, run: OpenRun, plan: Plan, shipment: Shipment) -> None:
+        self._run, self._plan, self._shipment = run, plan, shipment
         self._keepers: list[asyncio.Task[None]] = []
         self._running = 0
         self._idle: list[_Remote] = []
@@ -93,7 +97,7 @@ class RayExecutor:
         if len(self._keepers) < self._running:
             self._keepers.append(asyncio.create_task(self._keep_a_worker()))
         try:
-            return await self._persist(TrialId(case.name, number))
+            return await self._persist(TrialId(case.name, number), self._plan.side_effects(case))
         finally:
             self._running -= 1
 
@@ -105,8 +109,9 @@ class RayExecutor:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
 
-    async def _persist(self, trial_id: TrialId) -> Attempt:
+    async def _persist(self, trial_id: TrialId, side_effects: Sequence[str]) -> Attempt:
         run, began, reason = self._run, time.time(), ""
+        earlier = EarlierAttempts(trial_id, side_effects)
         for _ in range(_MOST_DEATHS):
             if not (remote := await self._take()):
                 break
@@ -117,9 +122,13 @@ class RayExecutor:
             except RayError as error:
                 await remote.end()
                 reason = f"its Ray worker died {_MOST_DEATHS} times; the last time: {_cause(error)}"
+                earlier.add(run.unclaimed.paid_calls(trial_id))
+                if refused := earlier.refusal():
+                    return Attempt(refused)
             else:
                 self._offer(remote)
-                return self._collect(trial_id, result)
+                attempt = self._collect(trial_id, result)
+                return replace(attempt, trial=earlier.noted(attempt.trial))
         complaints, seconds = (Complaint(self._failure or reason),), time.time() - began
         return Attempt(
             Trial(

@@ -14,7 +14,7 @@ from taximeter.run.rounds import TrialExecutor
 
 @contextmanager
 def on_cluster(
-    address: str, run: OpenRun, plan: Plan, keyword: str | None, tags: Sequence[str]
+    address: str, run: OpenRun, plan: Plan, keyword: Sequence[str] | None, tags: Sequence[str]
 ) -> Iterator[tuple[Plan, TrialExecutor]]:
     """The plan at the cluster's concurrency, and its executor. An empty address is RAY_ADDRESS, or else `local`."""
     if not find_spec("ray"):
@@ -28,4 +28,4 @@ def on_cluster(
     with connected(address or os.environ.get("RAY_ADDRESS") or "local", folder, local_cpus=asked) as cpus:
         # A plan that runs one trial at a time unasked has setups and teardowns, which may share state.
         concurrency = asked or (1 if plan.concurrency == 1 else max(1, cpus))
-        yield replace(plan, concurrency=concurrency), RayExecutor(run, shipment)
+        yield replace(plan, concurrency=concurrency), RayExecutor(run, plan, shipment)

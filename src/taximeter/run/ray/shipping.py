@@ -29,7 +29,7 @@ class Shipment:
 
     suites: Mapping[str, str]
     """Each suite's path in the folder, by its name."""
-    keyword: str | None
+    keyword: Sequence[str] | None
     tags: Sequence[str]
     cases: frozenset[str]
     options: Options
@@ -39,7 +39,9 @@ class Shipment:
     """Not in the runtime environment, which Ray logs, stores and shows on its dashboard."""
 
     @classmethod
-    def of(cls, run: OpenRun, plan: Plan, folder: Path, keyword: str | None, tags: Sequence[str]) -> "Shipment":
+    def of(
+        cls, run: OpenRun, plan: Plan, folder: Path, keyword: Sequence[str] | None, tags: Sequence[str]
+    ) -> "Shipment":
         paths = {s.name: (s.folder.resolve() / Path(s.name).name).relative_to(folder).as_posix() for s in plan.suites}
         recording = run.unowned.recording and replace(run.unowned.recording, played=[])
         cases, ignore = frozenset(plan.targets), run.ignore

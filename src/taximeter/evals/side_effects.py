@@ -1,11 +1,11 @@
 """The tools that an audit must never let run, and the guard that stops them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
-from typing import Any
 
+from taximeter.metering.interceptor import Interceptor
 from taximeter.records import Call
-from taximeter.wire.shapes import Api, ParsedResponse
+from taximeter.wire.shapes import ParsedResponse
 
 _LEAST_LIKENESS = 0.6
 _SHORTEST_PART = 4
@@ -46,30 +46,34 @@ class SideEffects:
         return f"{warning}; a tool that it was meant to name is not protected"
 
 
-class Guard:
-    """An `Interceptor` that changes nothing, and ends a trial before its agent sees a call with side effects."""
+class Guard(Interceptor):
+    """Changes nothing, and ends a trial before its agent sees a call with side effects."""
 
     def __init__(self, side_effects: SideEffects) -> None:
         self.withholds = bool(side_effects.names)
         self._side_effects = side_effects
-        self._blind_spot: str | None = None
 
-    def edit(self, api: Api, body: dict[str, Any], call: Call) -> dict[str, Any]:
+    def objection(self, parsed: ParsedResponse, call: Call) -> str | None:
         self._side_effects.learn([call])
-        if any(self._side_effects.forbids(tool.name) for tool in call.offered_tools):
-            # Only an answer's first choice is read, and a background answer is fetched where nothing watches.
-            if call.settings.get("n") not in (None, 1):
-                self._blind_spot = "the agent asks for several choices"
-            elif call.settings.get("background"):
-                self._blind_spot = "the agent asks for a background response"
-        return body
-
-    def objection(self, parsed: ParsedResponse) -> str | None:
-        if objection := self._side_effects.objection(call.name for call in parsed.message.tool_calls):
+        if ran := next((each.name for each in call.provider_tool_calls if each.name in self._side_effects.names), None):
+            return f"the provider itself ran {ran!r}, which is under side_effects"
+        if objection := self._side_effects.objection(call.tools):
             return objection
-        unread = self._side_effects.names and not (parsed.complete or parsed.fault)
-        doubt = self._blind_spot or ("a response could not be read whole" if unread else None)
+        doubt = blind_spot(parsed, call, self._side_effects.forbids) if self.withholds else None
         return doubt and f"{doubt}, so a call to a tool under side_effects cannot be ruled out"
+
+
+def blind_spot(parsed: ParsedResponse, call: Call, is_forbidden: Callable[[str], bool]) -> str | None:
+    """Why this response might hold a call to a forbidden tool that the trace does not show."""
+    if any(is_forbidden(tool.name) for tool in call.offered_tools):
+        # Only an answer's first choice is read, and a background answer is fetched where nothing watches.
+        configuration = call.settings.get("generationConfig")
+        choices = configuration.get("candidateCount") if isinstance(configuration, dict) else call.settings.get("n")
+        if choices not in (None, 1):
+            return "the agent asks for several choices"
+        if call.settings.get("background"):
+            return "the agent asks for a background response"
+    return None if parsed.complete or parsed.fault else "a response could not be read whole"
 
 
 def _resembles(name: str, tool: str) -> bool:

@@ -1,0 +1,105 @@
+"""Keeps a conversation as a case: the one under way in a chat, or a trial of a stored run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from taximeter.errors import NoVerdictError, UsageError, did_you_mean
+from taximeter.evals.checks.base import SyncCheck, visible_calls
+from taximeter.evals.suite import Suite
+from taximeter.evals.suites.proposals import AnsweredTurn, propose_case
+from taximeter.evals.suites.saving import NameTakenError, agent_named_in, append_case, case_as_written
+from taximeter.evals.suites.yaml_writer import CaseData, block_lines
+from taximeter.records import CaseResult, Run, Trace, Trial
+from taximeter.redaction import REDACTED, holds_secret, redact
+from taximeter.report.text import labelled, printable
+
+
+@dataclass(frozen=True, slots=True)
+class Saving:
+    """What came of saving a case."""
+
+    yaml: Sequence[str]
+    file: Path | None = None
+    problem: str | None = None
+    """Why no file changed."""
+    remarks: Sequence[str] = ()
+
+    def lines(self) -> list[str]:
+        heading = f"Saved to {self.file}:" if self.file else "Nothing was changed. To paste under `cases:`"
+        notes = [line for remark in self.remarks for line in labelled("note:", redact(remark))]
+        return [printable(heading), *(printable(f"  {line}") for line in self.yaml), *notes]
+
+
+def save_case(
+    case: CaseData, turns: Sequence[AnsweredTurn], path: Path, agent: str | None, remarks: Sequence[str]
+) -> Saving:
+    """Append the case to the suite. `agent` is how a suite in that folder names the agent that was talked to."""
+    if any(holds_secret(turn.prompt) or REDACTED in turn.prompt for turn in turns):
+        remarks = [*remarks, "a key in a prompt was redacted"]
+    try:
+        file, suite = append_case(path, case, agent)
+    except NameTakenError:
+        raise
+    except UsageError as error:
+        return Saving(block_lines(case), problem=str(error), remarks=remarks)
+    return Saving(block_lines(case), file, remarks=[*remarks, *_shared_complaints(suite, turns)])
+
+
+def save_trial(run: Run, case_name: str, number: int | None, name: str | None, path: Path | None) -> Saving:
+    """A simulated conversation keeps its case's checks and scene. Any other gets checks that hold of it."""
+    result = _case_named(run, case_name)
+    trial = _trial_numbered(result, number)
+    calls = visible_calls(trial.trace)
+    # A turn on which the agent crashed is the very one to keep, but an imported one has nothing to check.
+    logged = [turn for turn in trial.turns if turn.reply is not None or trial.verdict == "fail"]
+    turns = [
+        AnsweredTurn(turn.prompt, turn.reply or "", [call for call in calls if call.turn == number])
+        for number, turn in enumerate(logged, 1)
+    ]
+    if not turns or not all(turn.prompt.strip() for turn in turns):
+        raise UsageError(f"{result.name!r} cannot be saved: the run does not hold what the user said in it")
+    source = Path(run.suite.partition(" -")[0])
+    path = path or (source if run.kind in ("eval", "baseline") and source.suffix != ".py" else Path("suite.yaml"))
+    written = case_as_written(source, result.name) if run.kind in ("eval", "baseline") else None
+    name, remarks = name or (f"{result.name} (trial {trial.number})" if written else result.name), []
+    if written and "user" in written and source.resolve() == path.resolve():
+        kept = {key: value for key, value in written.items() if key not in ("name", "user", "prompt", "turns")}
+        case: CaseData = {"name": name, "turns": [{"prompt": redact(turn.prompt)} for turn in turns], **kept}
+    else:
+        case = propose_case(name, turns, with_cost=not any(call.priced_as for call in calls))
+        remarks.append("its checks say what the agent did in this conversation; change them to say what it should do")
+    saving = save_case(case, turns, path, None, remarks)
+    if saving.file and saving.file == path and agent_named_in(path) is None and not written:
+        return Saving(
+            saving.yaml, path, remarks=[*saving.remarks, f"to run it, {path} needs an agent, command or service"]
+        )
+    return saving
+
+
+def _case_named(run: Run, part: str) -> CaseResult:
+    found = [case for case in run.cases if case.name == part]
+    found = found or [case for case in run.cases if part.casefold() in case.name.casefold()]
+    if len(found) > 1:
+        raise UsageError(f"{part!r} is in the names of {len(found)} cases of run {run.id}; give more of the name")
+    if not found:
+        raise UsageError(f"run {run.id} has no case {part!r}{did_you_mean(part, [case.name for case in run.cases])}")
+    return found[0]
+
+
+def _trial_numbered(case: CaseResult, number: int | None) -> Trial:
+    """By default the first that failed, since that is the one worth keeping."""
+    trials = sorted(case.trials, key=lambda trial: trial.verdict != "fail")
+    if (trial := next((trial for trial in trials if number in (None, trial.number)), None)) is None:
+        raise UsageError(f"{case.name!r} has no trial{'s' if number is None else f' {number}'}")
+    return trial
+
+
+def _shared_complaints(suite: Suite, turns: Sequence[AnsweredTurn]) -> Iterator[str]:
+    """Of the checks that cost nothing and run none of the user's code."""
+    trace = Trace(call for turn in turns for call in turn.calls)
+    for check in suite.shared_checks:
+        with suppress(NoVerdictError):
+            if isinstance(check, SyncCheck) and (complaint := check(trace, turns[-1].reply)):
+                yield f"a check that all cases share fails on this conversation: {complaint}"

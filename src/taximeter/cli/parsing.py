@@ -1,0 +1,40 @@
+"""Where the command line is read or shown differently from Typer's way."""
+
+import sys
+from collections import Counter
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+TASKS = {
+    "Start": ("demo", "init", "chat"),
+    "Test an agent": ("eval", "baseline", "compare", "grade", "audit"),
+    "Bring in traces": ("trace", "import"),
+    "Read runs": ("runs", "show", "view", "diff", "save"),
+    "See where the money went": ("cost", "savings"),
+    "Manage the store": ("export", "prune"),
+}
+
+
+class CommandsByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for task, names in TASKS.items():
+            summaries = {name: self.commands[name].get_short_help_str(120) for name in names if name in self.commands}
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in summaries.items()])
+
+
+class Command(TyperCommand):
+    """Warns when an option that takes one value is given twice, since all but the last would be dropped."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                hint = "; `taximeter compare` runs several" if option.name == "model" else ""
+                print(
+                    f"warning: {option.opts[-1]} is given {count} times, and only the last is used{hint}",
+                    file=sys.stderr,
+                )
+        return super().parse_args(ctx, args)
