@@ -58,7 +58,8 @@ def test_a_judge_and_a_rejected_attempt_are_no_part_of_the_route(make, why):
 def test_a_broken_tool_in_a_subagent_outweighs_the_rewording_around_it(make, why):
     passing = [make.research("founder"), make.research("who started it", said="It was Ada.")]
     assert why(passing, make.research("company founders", "No match.", "I could not find out.")) == (
-        "first difference in trial 1, at step 1 inside research: search returned something else (its arguments differ too)\n"
+        "first difference in trial 1, at step 1 inside research: "
+        "search returned something else (its arguments differ too)\n"
         '  passing: search(query="founder") -> "Ada Okonkwo founded it in 2019."\n'
         '  failing: search(query="company founders") -> "No match."',
     )

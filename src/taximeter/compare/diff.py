@@ -81,7 +81,7 @@ def diff_sides(old: DiffSide, new: DiffSide, ignore: Patterns = ()) -> RunDiff:
     was, is_now, with_text = old.baseline.cases, new.baseline.cases, old.has_text and new.has_text
     changes = [_change(name, was.get(name), is_now.get(name), with_text, ignore) for name in {**is_now, **was}]
     diff = RunDiff(old.totals(), new.totals(), changes)
-    if not diff.rose or new.run is None:
+    if not diff.rose or new.run is None or not with_text:
         return diff
     if old.run is None:
         return replace(diff, savings=Savings(CostAnalysis.of(new.run)).findings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from taximeter.costs.analysis import CostAnalysis
@@ -19,6 +20,8 @@ Place = Literal["own", "system", "end"]
 _READY = 0.9
 _AS_PREDICTED = 0.9
 _UNCACHED_ENDING = 16
+_PLACES = ("own", "system", "opening", "end")
+_position = attrgetter("position")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +79,13 @@ class CacheModel:
         self._tree, self._sizes = analysis.tree, analysis.sizes
         self._shortened: dict[tuple[Piece, int], Piece] = {}
         self._laid_out: dict[frozenset[Change], list[Layout]] = {frozenset(): self.layouts.holding(())}
+        self._placements: dict[tuple[frozenset[Change], str], list[list[_Mark]]] = {}
+        self._played: dict[CachePlan, tuple[list[list[_Mark]], list[Prediction]]] = {}
         self._own = [
             self._breakpoints(*each) for each in zip(calls, self._laid_out[frozenset()], self.reported, strict=True)
         ]
         self._corrections = [self._correction(index) for index in range(len(calls))]
-        self.predicted = list(self._play(CachePlan(), learning=True))
+        self.predicted = self._predictions(CachePlan())
         self.missed = [self._missed(*pair) for pair in zip(self.predicted, self.reported, strict=True)]
         """For each call, whether the provider cached less than its rules say, for no reason that the trace shows."""
 
@@ -90,11 +95,10 @@ class CacheModel:
 
     def bands(self, plan: CachePlan) -> list[Bands]:
         """What each call would pay for under the plan, if the provider never missed."""
-        played = self.predicted if plan == CachePlan() else self._play(plan)
-        return [self._overruled(index, prediction.bands) for index, prediction in enumerate(played)]
+        return [self._overruled(index, each.bands) for index, each in enumerate(self._predictions(plan))]
 
     def idle_seconds(self, plan: CachePlan) -> list[float]:
-        return [prediction.idle for prediction in (self.predicted if plan == CachePlan() else self._play(plan))]
+        return [prediction.idle for prediction in self._predictions(plan)]
 
     def _overruled(self, index: int, bands: Bands) -> Bands:
         expected, reported = self.predicted[index].bands, self.reported[index]
@@ -114,22 +118,34 @@ class CacheModel:
         ignored = prediction.bands.cached and not reported.cached
         return bool(ignored) or reported.read < _AS_PREDICTED * prediction.bands.read
 
-    def _play(self, plan: CachePlan, *, learning: bool = False) -> Iterator[Prediction]:
-        if plan.still not in self._laid_out:
-            self._laid_out = {frozenset(): self._laid_out[frozenset()], plan.still: self.layouts.holding(plan.still)}
+    def _predictions(self, plan: CachePlan) -> list[Prediction]:
+        if plan not in self._played:
+            marks = self._marks(plan)
+            # A breakpoint that every request has already, or that is too early to count, changes nothing.
+            same = (
+                played
+                for other, (placed, played) in self._played.items()
+                if other.still == plan.still and placed == marks
+            )
+            played = next(same, None) or list(self._play(self._layouts(plan.still), marks, learning=not self._played))
+            self._played[plan] = marks, played
+        return self._played[plan][1]
+
+    def _play(self, layouts: list[Layout], placed: list[list[_Mark]], *, learning: bool) -> Iterator[Prediction]:
+        """While `learning`, the calls are as they were sent, and what each reports corrects the cache after it."""
         entries: dict[Hashable, _CacheEntry] = {}
-        for index, (billed, layout) in enumerate(zip(self.calls, self._laid_out[plan.still], strict=True)):
-            call, marks = billed.call, self._marks(index, layout, plan)
+        for billed, layout, marks, reported in zip(self.calls, layouts, placed, self.reported, strict=True):
+            call = billed.call
             now = call.started_at
             hit, idle = self._longest_hit(entries, marks, layout, now)
             read = min(entries[hit].tokens, layout.total) if hit else 0
             yield Prediction(self._charged(read, marks, layout.total), idle)
-            reported = self.reported[index]
             if learning and self.rules.style == "opt_in" and not reported.cached:
                 continue
             if hit:
                 exact = learning and self.rules.style != "automatic" and 0.8 * read < reported.read < 1.2 * read
-                entries[hit] = entries[hit]._replace(tokens=reported.read if exact else entries[hit].tokens, used=now)
+                tokens, ready, _, lifetime = entries[hit]
+                entries[hit] = _CacheEntry(reported.read if exact else tokens, ready, now, lifetime)
             ready = now + _READY * (call.first_chunk_seconds or call.seconds)
             for mark in marks:
                 lifetime = LIFETIMES.get(mark.ttl or "", self.rules.lifetime)
@@ -173,25 +189,52 @@ class CacheModel:
         if self.rules.style == "automatic":
             read -= read % self.rules.step
             return Bands(read, 0, 0, total - read) if read >= self.rules.minimum else Bands(plain=total)
-        long = max([read, *(min(round(mark.position), total) for mark in marks if mark.ttl in ("1h", "12h"))])
-        cached = max(long, min(round(marks[-1].position), total)) if marks else long
+        long = cached = read
+        for mark in marks:
+            cached = max(cached, min(round(mark.position), total))
+            long = cached if mark.ttl in ("1h", "12h") else long
         return Bands(read, long - read, cached - long, total - cached)
 
-    def _marks(self, index: int, layout: Layout, plan: CachePlan) -> list[_Mark]:
-        """The breakpoints that are long enough to count, in order."""
-        billed, marks = self.calls[index], []
-        if "own" in plan.places or (plan.places and not billed.readable):
-            marks = [self._mark(billed, layout, each) for each in self._own[index]]
-            if marks:
-                marks[-1] = marks[-1]._replace(position=marks[-1].position + self._corrections[index])
-        ttl = marks[-1].ttl if marks else None
-        if billed.readable:
-            added = [self._mark(billed, layout, CacheBreakpoint("system"))] if "system" in plan.places else []
-            added += [_Mark(layout.opening[1] * layout.stretch, layout.opening[0])] if layout.opening else []
-            added += [self._message_mark(layout, layout.history, ttl)] if "end" in plan.places else []
-            marks += [mark for mark in added if all(mark.key != own.key for own in marks)]
-        marks = sorted((mark for mark in marks if mark.position >= self.rules.minimum), key=lambda mark: mark.position)
-        return [mark._replace(ttl=plan.ttl) for mark in marks] if plan.ttl else marks
+    def _marks(self, plan: CachePlan) -> list[list[_Mark]]:
+        """Each call's breakpoints that are long enough to count, in order."""
+        placed = [self._placed(plan.still, place) for place in _PLACES if place in plan.places or place == "opening"]
+        marks = []
+        for billed, own, *lists in zip(self.calls, self._placed(plan.still, "own"), *placed, strict=True):
+            # Without its text, a call can only keep its breakpoints or lose them all.
+            chosen = lists[0] if billed.readable else own if plan.places else []
+            for added in lists[1:] if billed.readable else ():
+                if added and all(added[0].key != mark.key for mark in chosen):
+                    chosen = sorted([*chosen, *added], key=_position)
+            marks.append([mark._replace(ttl=plan.ttl) for mark in chosen] if plan.ttl else chosen)
+        return marks
+
+    def _placed(self, still: frozenset[Change], place: str) -> list[list[_Mark]]:
+        if (still, place) not in self._placements:
+            found = (self._place(index, layout, place) for index, layout in enumerate(self._layouts(still)))
+            self._placements[still, place] = [
+                sorted([mark for mark in marks if mark.position >= self.rules.minimum], key=_position)
+                for marks in found
+            ]
+        return self._placements[still, place]
+
+    def _place(self, index: int, layout: Layout, place: str) -> list[_Mark]:
+        """A breakpoint that is added has the lifetime of the agent's own that is nearest."""
+        billed, own = self.calls[index], self._own[index]
+        if place == "opening":
+            return [_Mark(layout.opening[1] * layout.stretch, layout.opening[0])] if layout.opening else []
+        if place == "system":
+            return [self._mark(billed, layout, CacheBreakpoint("system", ttl=own[0].ttl if own else None))]
+        if place == "end":
+            return [self._message_mark(layout, layout.history, own[-1].ttl if own else None)]
+        marks = [self._mark(billed, layout, each) for each in own]
+        if marks:
+            marks[-1] = _Mark(marks[-1].position + self._corrections[index], *marks[-1][1:])
+        return marks
+
+    def _layouts(self, still: frozenset[Change]) -> list[Layout]:
+        if still not in self._laid_out:
+            self._laid_out[still] = self.layouts.holding(still)
+        return self._laid_out[still]
 
     def _mark(self, billed: BilledCall, layout: Layout, place: CacheBreakpoint) -> _Mark:
         if place.section == "tools":
@@ -248,7 +291,9 @@ class CacheModel:
         if self.rules.style == "automatic":
             tools = CacheBreakpoint("tools", len(billed.tools.tools), ttl=ttl)
             return [tools, system, CacheBreakpoint("messages", 0, ttl=ttl), end]
-        places = [replace(each, ttl=each.ttl or ttl) for each in billed.call.cache_breakpoints or ()]
+        places = [
+            replace(each, ttl=ttl) if ttl and not each.ttl else each for each in billed.call.cache_breakpoints or ()
+        ]
         if self.rules.style == "breakpoints" and options.get("mode") != "explicit":
             places.append(end)
         elif automatic := settings.get("cache_control"):

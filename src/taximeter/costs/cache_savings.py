@@ -14,6 +14,7 @@ from taximeter.wording import counted
 
 _LEAST_SHARE = 0.01
 _WORTH_MORE_WORK = 1.03
+_MOSTLY = 0.9
 _MOST_CALLS_NAMED = 5
 _PREFIX_ORDER: tuple[Change, ...] = ("tools", "tool_set", "system", "settings", "opening", "history")
 _PLACES: dict[Place, str] = {"system": "at the end of the system prompt", "end": "on the last block of every request"}
@@ -30,20 +31,23 @@ class CacheSavings:
         self.bands = model.bands(self._plan)
         self.findings: list[Saving] = []
         self._input_bill = sum(map(Rates.input_cost, rates, model.reported))
-        self._hold_still(with_breakpoints=False)
+        self._hold_still(with_more=False)
         self._add_breakpoints()
-        if not self._plan.still:
-            self._hold_still(with_breakpoints=True)
         self._lengthen_lifetime()
+        if not self._plan.still:
+            self._hold_still(with_more=True)
         self._drop_breakpoints()
 
-    def _hold_still(self, *, with_breakpoints: bool) -> None:
+    def _hold_still(self, *, with_more: bool) -> None:
+        """`with_more` allows new breakpoints or a longer lifetime too, for when neither fix pays without the other."""
         edits = self._model.layouts.edits
         changes = [change for change in _PREFIX_ORDER if change in edits]
         if not changes:
             return
         plan = replace(self._plan, still=frozenset(changes))
-        best = self._best(self._with_more_breakpoints(plan) if with_breakpoints else [plan])
+        best = self._best([plan, *(self._with_more_breakpoints(plan) if with_more else ())])
+        if best is None and with_more:
+            best = self._best(self._with_longer_lifetime([plan]))
         # Keeping a history that was trimmed, or tools that were withheld, can cost more than it saves.
         for change in changes[::-1] if len(changes) > 1 else ():
             plan = best or plan
@@ -57,6 +61,8 @@ class CacheSavings:
         if best.places != self._plan.places:
             unasked = "" if self._model.has_breakpoints else " No request asks for caching either, and it needs both."
             fix += f"{unasked} {self._breakpoint_fix(best)}"
+        elif best.ttl != self._plan.ttl:
+            fix += f" The cache would also expire between calls, and it needs both. {self._lifetime_fix()}"
         self._adopt(
             "unstable_prefix",
             best,
@@ -71,7 +77,7 @@ class CacheSavings:
             again = sum(new.read - old.read for old, new in zip(self.bands, self._tried[best], strict=True))
             asked = self._model.has_breakpoints
             summary = "the breakpoints leave part of the prefix uncached" if asked else "caching is never asked for"
-            detail = f"{summary.capitalize()}: {again:,} tokens that had been sent before were paid for in full."
+            detail = f"{again:,} tokens that had been sent before were paid for in full."
             self._adopt("no_caching", best, summary, detail, self._breakpoint_fix(best))
 
     def _with_more_breakpoints(self, plan: CachePlan) -> list[CachePlan]:
@@ -79,11 +85,14 @@ class CacheSavings:
             return []
         additions: list[set[Place]] = [{"end"}, {"system"}, {"end", "system"}]
         plans = [replace(plan, places=plan.places | added) for added in additions]
-        calls = self._model.calls
-        if self._rules.longer and calls[-1].call.started_at - self._first.started_at > self._rules.lifetime:
-            # Where calls are far apart, only the longer lifetime makes caching pay.
-            return plans if self._best(plans) else [replace(each, ttl=self._rules.longer) for each in plans]
-        return plans
+        if self._model.has_breakpoints:
+            return plans
+        return plans if self._best(plans) else self._with_longer_lifetime(plans)
+
+    def _with_longer_lifetime(self, plans: list[CachePlan]) -> list[CachePlan]:
+        """Where calls are far apart, only the longer lifetime makes caching pay."""
+        spread_out = self._model.calls[-1].call.started_at - self._first.started_at > self._rules.lifetime
+        return [replace(plan, ttl=self._rules.longer) for plan in plans] if self._rules.longer and spread_out else []
 
     def _lengthen_lifetime(self) -> None:
         longer = self._rules.longer
@@ -98,7 +107,7 @@ class CacheSavings:
         if not written:
             return
         fewer: list[frozenset[Place]] = [frozenset(), frozenset({"system"})]
-        if best := self._best(replace(self._plan, places=places) for places in fewer):
+        if best := self._best(filter(self._drops_unread_writes, (replace(self._plan, places=each) for each in fewer))):
             read = sum(bands.read for bands in self.bands)
             detail = f"{written:,} tokens were written to the cache at a surcharge, and {read:,} were read from it."
             kept = "Keep one breakpoint, at the end of the text that every request shares, and remove the others."
@@ -106,6 +115,17 @@ class CacheSavings:
             if self._rules.style == "breakpoints":
                 fix += ' Set prompt_cache_options.mode to "explicit", or the provider adds one of its own.'
             self._adopt("unread_cache_writes", best, "cache writes are never read", detail, fix)
+
+    def _drops_unread_writes(self, plan: CachePlan) -> bool:
+        """A write that is read only once may not pay for itself, but it was read."""
+        pairs = list(zip(self.bands, self._bands(plan), strict=True))
+        reads = sum(old.read - new.read for old, new in pairs)
+        return reads < _MOSTLY * (sum(old.cached - new.cached for old, new in pairs) - reads)
+
+    def _bands(self, plan: CachePlan) -> list[Bands]:
+        if plan not in self._tried:
+            self._tried[plan] = self._model.bands(plan)
+        return self._tried[plan]
 
     def _best(self, plans: Iterable[CachePlan]) -> CachePlan | None:
         """The first plan that is worth the trouble, unless a later one saves clearly more."""
@@ -120,9 +140,7 @@ class CacheSavings:
 
     def _gains(self, plan: CachePlan) -> list[float]:
         """For each call. One that the provider missed can lose by a change, but is promised nothing."""
-        if plan not in self._tried:
-            self._tried[plan] = self._model.bands(plan)
-        calls = zip(self._rates, self.bands, self._tried[plan], self._model.missed, strict=True)
+        calls = zip(self._rates, self.bands, self._bands(plan), self._model.missed, strict=True)
         gains = [(rates.input_cost(old) - rates.input_cost(new), missed) for rates, old, new, missed in calls]
         return [min(gain, 0) if missed else gain for gain, missed in gains]
 

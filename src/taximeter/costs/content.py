@@ -45,15 +45,16 @@ class CallSplit:
 def split_call(billed: BilledCall, sizes: Sizes, bands: Bands) -> CallSplit:
     call = billed.call
     sent: dict[Content, int] = defaultdict(int)
-    millionths: dict[Content, Decimal] = defaultdict(Decimal)
+    dollars: dict[Content, Decimal] = defaultdict(Decimal)
     for tokens, rate in zip(_by_band(billed, sizes, bands), band_rates(call), strict=True):
+        per_token = rate / MILLION
         for content, count in tokens.items():
             sent[content] += count
-            millionths[content] += count * rate
+            dollars[content] += count * per_token
     received = _received(call)
     for content, count in received.items():
-        millionths[content] += count * call.rates.get("output", _ZERO)
-    return CallSplit(sent, received, {content: amount / MILLION for content, amount in millionths.items()})
+        dollars[content] += count * call.rates.get("output", _ZERO) / MILLION
+    return CallSplit(sent, received, dict(dollars))
 
 
 def settled(split: CallSplit, call: Call, bands: Bands) -> CallSplit:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from taximeter.costs.analysis import CostAnalysis
@@ -122,10 +123,7 @@ class Layouts:
         tools = variants.first(billed, tools) if "tools" in still else tools
         history = self._appended[billed] if "history" in still else billed.history
         values = () if "settings" in still else self._settings[billed]
-        settings = [
-            tuple(value for (_, lost), value in zip(self._rules.settings, values, strict=False) if lost == section)
-            for section in ("tools", "system", "messages")
-        ]
+        settings = _by_section(self._rules.settings, values)
         tools_end = sizes.of(tools)
         system, varying = billed.system, None
         system_end = history_start = tools_end + sizes.of(system)
@@ -169,6 +167,14 @@ class Layouts:
 
 def piece_of(billed: BilledCall, change: str) -> Piece:
     return billed.tools if change == "tools" else billed.system if change == "system" else billed.history.at(1).piece
+
+
+@lru_cache(maxsize=64)
+def _by_section(settings: tuple[tuple[str, str], ...], values: tuple[str, ...]) -> list[str]:
+    pairs = list(zip(settings, values, strict=False))
+    return [
+        repr([value for (_, lost), value in pairs if lost == section]) for section in ("tools", "system", "messages")
+    ]
 
 
 def _size(piece: Piece) -> int:

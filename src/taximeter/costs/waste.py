@@ -182,8 +182,9 @@ class Waste:
         offering = [billed for billed in self._kept if billed.tools in tokens]
         amount = sum(self._saved_without(billed, tokens[billed.tools]) for billed in offering)
         names = list(dict.fromkeys(name for sizes in unused.values() for name in sizes))
+        offered = counted(sum(billed.tools in tokens for billed in self._paying), "call")
         detail = (
-            f"{listed(names, 20)}: offered in {counted(len(offering), 'call')} and never called. "
+            f"{listed(names, 20)}: offered in {offered} and never called. "
             f"That is about {max(tokens.values()):,.0f} tokens a call."
         )
         fix = "Leave out what this agent does not need. Requests that this run did not cover may still need it."

@@ -30,6 +30,7 @@ def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str |
         messages=prompt.messages,
         offered_tools=prompt.tools,
         settings=prompt.settings,
+        cache_breakpoints=prompt.cache_breakpoints if prompt.messages else None,
     )
     for view in scope.views:
         view.append((meter, call_id))
