@@ -23,7 +23,8 @@ from aiohttp import web
 from support import provider_bedrock as bedrock
 from support import provider_cohere, provider_embeddings, provider_formats, provider_gemini, provider_ollama
 from support.provider_answers import GREETING, Drop, Failure, Reply, assistant, charge
-from support.provider_requests import Seen, complaint
+from support.provider_requests import Seen
+from support.provider_rules import complaint
 
 __all__ = ["ANTHROPIC_KEY", "GREETING", "OPENAI_KEY", "Drop", "Failure", "FakeProvider", "Reply", "Seen", "assistant"]
 
@@ -60,6 +61,10 @@ class FakeProvider:
         self.verify_signatures = False
         """Whether a signed Bedrock request is checked against `aws_secrets`, and not only for its key id."""
         self.aws_secrets = {AWS_KEY_ID: AWS_SECRET}
+        self.deployments = {}
+        """The model behind each made-up name, as on Azure."""
+        self.complaint = complaint
+        """Gives the reason for a 400 from a `Seen`, or None. A lenient gateway is `lambda seen: None`."""
         self.cache = None
         """A `PromptCache` makes the provider count tokens from each request, and cache as the real ones do."""
         self.requests = []
@@ -135,7 +140,7 @@ class FakeProvider:
         if request.path == "/bill":
             totals = {"bill": f"{self.bill:f}", "billed_calls": self.billed_calls}
             return web.json_response(totals | {"peak_in_flight": self.peak_in_flight})
-        seen = Seen.read(request.raw_path, request.headers, await request.content.read())
+        seen = Seen.read(request.raw_path, request.headers, await request.content.read(), self.deployments)
         if self._keep_requests:
             self.requests.append(seen)
         self.in_flight += 1
@@ -180,7 +185,7 @@ class FakeProvider:
             )
         if self.verify_signatures and (key_id := bedrock.signing_key_id(seen)) and not self._signed(seen, key_id):
             return Failure(403, "The request signature we calculated does not match", "InvalidSignatureException")
-        return Failure(400, reason) if (reason := complaint(seen)) else None
+        return Failure(400, reason) if (reason := self.complaint(seen)) else None
 
     def _signed(self, seen, key_id):
         return key_id in self.aws_secrets and bedrock.signature_holds(seen, self.aws_secrets[key_id])

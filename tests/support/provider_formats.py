@@ -164,7 +164,7 @@ def _completion(seen, reply):
         "id": new_id("chatcmpl-"),
         "object": "chat.completion",
         "created": int(time.time()),
-        "model": seen.model,
+        "model": seen.base_model,
         "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": finish}],
         "usage": {
             "prompt_tokens": all_input(reply),
@@ -218,7 +218,7 @@ def _response(seen, reply):
         "id": new_id("resp_"),
         "object": "response",
         "created_at": int(time.time()),
-        "model": seen.model,
+        "model": seen.base_model,
         "status": "completed" if finished else "incomplete",
         "incomplete_details": None if finished else {"reason": _INCOMPLETE.get(reply.stop, reply.stop)},
         "error": None,

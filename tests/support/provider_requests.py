@@ -1,4 +1,4 @@
-"""How the fake provider reads a request, and which histories it refuses."""
+"""How the fake provider reads a request."""
 
 import hashlib
 import json
@@ -64,16 +64,17 @@ class Seen:
     host: str = ""
     """`gemini`, `vertex`, `bedrock`, `ollama`, `cohere`, or "" for Anthropic, OpenAI and hosts like them."""
     content: bytes = field(default=b"", repr=False)
+    deployments: Mapping = field(default_factory=dict, repr=False)
 
     @classmethod
-    def read(cls, path, headers, content):
+    def read(cls, path, headers, content, deployments):
         route = unquote(path.partition("?")[0])
         api, host = next(((api, host) for ending, api, host in _ROUTES if ending.search(route)), ("", ""))
         try:
             body = json.loads(content)
         except ValueError:
             body = {}
-        return cls(api, path, headers, body if isinstance(body, dict) else {}, host, content)
+        return cls(api, path, headers, body if isinstance(body, dict) else {}, host, content, deployments)
 
     @property
     def route(self):
@@ -89,6 +90,8 @@ class Seen:
     @property
     def base_model(self):
         """The model's own name, without what Bedrock and Vertex put around it."""
+        if self.model in self.deployments:
+            return self.deployments[self.model]
         if self.host == "bedrock":
             return re.sub(r"^.*(anthropic|amazon|cohere)\.", "", self.model).removesuffix("-v1:0")
         return self.model.replace("@", "-") if self.host == "vertex" else self.model
@@ -99,7 +102,7 @@ class Seen:
 
     @property
     def system(self):
-        instruction = _either(self.body, "systemInstruction") or {}
+        instruction = either(self.body, "systemInstruction") or {}
         texts = [_text(self.body.get("system")), _text(self.body.get("instructions")), _text(instruction.get("parts"))]
         return "\n".join(filter(None, texts + [step.text for step in self.steps if step.role in _SYSTEM_ROLES]))
 
@@ -108,9 +111,9 @@ class Seen:
         """The JSON schema of each offered tool, by name."""
         tools = self.body.get("tools") or []
         if self.api == "gemini":
-            specs = [spec for tool in tools for spec in _either(tool, "functionDeclarations") or []]
+            specs = [spec for tool in tools for spec in either(tool, "functionDeclarations") or []]
             return {
-                spec["name"]: _either(spec, "parametersJsonSchema") or spec.get("parameters") or {} for spec in specs
+                spec["name"]: either(spec, "parametersJsonSchema") or spec.get("parameters") or {} for spec in specs
             }
         if self.api == "converse":
             specs = [
@@ -122,7 +125,19 @@ class Seen:
 
     @property
     def thinking_signature(self):
-        return hashlib.sha256(self.content).hexdigest()
+        """Binds the answer's thinking to all that came before it."""
+        return prefix_digest(self, len(self.blocks))
+
+    @cached_property
+    def blocks(self):
+        """The role and each content block of a history on Messages or Converse."""
+        turns = [(message["role"], message.get("content") or []) for message in self.body.get("messages") or []]
+        return [
+            (role, block)
+            for role, content in turns
+            for block in ([{"type": "text", "text": content}] if isinstance(content, str) else content)
+            if "cachePoint" not in block
+        ]
 
     @property
     def tools(self):
@@ -163,37 +178,12 @@ class Seen:
         return []
 
 
-def complaint(seen):
-    """Why a real API would answer 400, or None."""
-    if not seen.model:
-        return "model: field required"
-    if seen.api in ("embeddings", "rerank") or (seen.api == "count_tokens" and seen.host):
-        return None
-    if seen.api == "messages" and "max_tokens" not in seen.body:
-        return "max_tokens: field required"
-    if seen.api == "messages" and seen.host and "anthropic_version" not in seen.body:
-        return "anthropic_version: field required"
-    if not seen.steps:
-        return "at least one message is required"
-    if empty := next((step for step in seen.steps if step.empty), None):
-        return f"a message of role {empty.role} has empty content"
-    if seen.api == "ollama":  # It pairs nothing.
-        return None
-    return _unpaired(seen.steps, continues=bool(seen.body.get("previous_response_id") or seen.body.get("conversation")))
-
-
-def _unpaired(steps, continues):
-    waiting, previous_role = [], None
-    for step in steps:
-        if step.role == "tool" and step.answers in waiting:
-            waiting.remove(step.answers)
-        elif step.role == "tool" and not continues:
-            return f"the tool result {step.answers} has no call in the previous message"
-        elif waiting and not step.role == previous_role == "assistant":
-            break
-        waiting.extend(step.asks)
-        previous_role = step.role
-    return f"the tool call {waiting[0]} has no result in the next message" if waiting else None
+def prefix_digest(seen, length):
+    """Stands for the tools, the system prompt and the first `length` blocks, wherever the cache markers are."""
+    blocks = [
+        (role, {key: block[key] for key in block if key != "cache_control"}) for role, block in seen.blocks[:length]
+    ]
+    return hashlib.sha256(json.dumps([seen.schemas, seen.system, blocks], sort_keys=True).encode()).hexdigest()
 
 
 def _text(content):
@@ -202,7 +192,7 @@ def _text(content):
     return content or ""
 
 
-def _either(fields, name):
+def either(fields, name):
     """Gemini takes each field in camel case or in snake case."""
     return fields.get(name, fields.get(re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)))
 
@@ -217,12 +207,12 @@ def _result_text(value):
 def _gemini_steps(content):
     """Calls and results pair by name, since ids are optional."""
     parts = content.get("parts") or []
-    results = [result for part in parts if (result := _either(part, "functionResponse"))]
-    rest = [part for part in parts if not _either(part, "functionResponse")]
+    results = [result for part in parts if (result := either(part, "functionResponse"))]
+    rest = [part for part in parts if not either(part, "functionResponse")]
     for result in results:
         yield Step("tool", _result_text(result.get("response")), answers=result["name"])
     if rest or not results:
-        asks = tuple(call["name"] for part in rest if (call := _either(part, "functionCall")))
+        asks = tuple(call["name"] for part in rest if (call := either(part, "functionCall")))
         text = _text([part for part in rest if not part.get("thought")])
         yield Step("assistant" if content.get("role") == "model" else "user", text, asks, empty=not rest)
 
