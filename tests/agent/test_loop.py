@@ -265,3 +265,11 @@ def test_an_agent_that_runs_beside_anothers_tool_is_not_its_subagent():
     with meter() as trace:
         asyncio.run(main())
     assert [(call.agent, call.parent_id) for call in trace] == [("main", None)] * 3
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_thinking_in_the_text_is_not_the_reply(provider, streamed):
+    provider.script('<think>Maybe 42? No.</think>\n{"sum": 41}')
+    agent, pieces = Agent(MODELS[1]), []
+    assert agent.send("Add", on_text=pieces.append if streamed else None) == '{"sum": 41}'
+    assert ("".join(pieces), agent.history[-1].text) == ('{"sum": 41}' if streamed else "", '{"sum": 41}')

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.provider import Reply
 
 from taximeter import Agent, AgentError, Case, ScriptedModel, ToolCall, evaluate, expect_tool_call, mcp_tools
 
@@ -35,6 +36,14 @@ def test_an_http_connection_lasts_across_turns():
             server.kill()
             server.wait()
     assert [message.text for message in agent.history if message.role == "tool"] == ["2", "4"]
+
+
+def test_a_tool_with_a_dotted_name_gives_the_model_json_and_its_links(provider):
+    provider.script(Reply(tools=[("orders_find", {})]))
+    agent = Agent(tools=[mcp_tools(SERVER)])
+    reply = agent.send("go")
+    agent.close()
+    assert reply == '{"paid": true, "note": null, "shop": "caf\u00e9"}\n[invoice](https://shop.example/invoices/7)'
 
 
 def test_a_server_that_does_not_start_is_named():

@@ -4,6 +4,7 @@ import socket
 import sys
 
 from mcp.server import MCPServer
+from mcp.types import CallToolResult, ResourceLink
 
 server = MCPServer("counter", log_level="CRITICAL")
 total = 0
@@ -21,6 +22,13 @@ def add(amount: int) -> int:
 def crash() -> str:
     """Always fails."""
     raise RuntimeError("no")
+
+
+@server.tool(name="orders.find")
+def find_order() -> CallToolResult:
+    """Gives a structured result and a link, and no text."""
+    link = ResourceLink(type="resource_link", name="invoice", uri="https://shop.example/invoices/7")
+    return CallToolResult(content=[link], structured_content={"paid": True, "note": None, "shop": "caf\u00e9"})
 
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from taximeter.metering.scope import acting_as
-from taximeter.models.protocol import HistoryEntry, Model, Request
+from taximeter.models.protocol import Fix, HistoryEntry, Model, Request
 from taximeter.records import COMPACTOR, Message
 
 _HEADING = "Summary of the conversation so far:\n"
@@ -21,7 +22,7 @@ def estimated_tokens(entries: Sequence[HistoryEntry]) -> int:
 
 
 async def compacted(
-    history: list[HistoryEntry], model: Model, *, threshold: int, max_tokens: int
+    history: list[HistoryEntry], model: Model, *, threshold: int, max_tokens: int, fixes: set[Fix]
 ) -> list[HistoryEntry]:
     """`history` itself when there is nothing to fold, or the model gives no summary."""
     folded, kept = _split(history, threshold)
@@ -29,11 +30,11 @@ async def compacted(
         return history
     task = HistoryEntry(Message("user", f"{_transcript(folded)}\n\nSummarise the conversation above."))
     with acting_as(COMPACTOR):
-        parsed = await model.complete(Request(system=_INSTRUCTIONS, history=[task], max_tokens=max_tokens))
+        parsed = await model.complete(Request(system=_INSTRUCTIONS, history=[task], max_tokens=max_tokens, fixes=fixes))
     summary = parsed.message.text.strip()
     if not summary or parsed.stop_reason == "refusal":
         return history
-    return [HistoryEntry(Message("user", _HEADING + summary)), *kept]
+    return [HistoryEntry(Message("user", _HEADING + summary)), *(replace(entry, prefix_changed=True) for entry in kept)]
 
 
 def _split(history: list[HistoryEntry], threshold: int) -> tuple[list[HistoryEntry], list[HistoryEntry]]:

@@ -14,9 +14,10 @@ from taximeter.agent.toolbox import Toolbox
 from taximeter.agent.tools import Tool, function_tool
 from taximeter.concurrency import run_blocking
 from taximeter.errors import AgentError, UsageError
-from taximeter.metering.scope import acting_as
+from taximeter.metering.scope import acting_as, owner
 from taximeter.models.choose import DEFAULT_MODEL, resolve_model
-from taximeter.models.protocol import HistoryEntry, Model, Request
+from taximeter.models.hosted import ModelError
+from taximeter.models.protocol import Fix, HistoryEntry, Model, Request
 from taximeter.records import Message
 from taximeter.wire.shapes import ParsedResponse
 
@@ -78,6 +79,11 @@ class Agent:
         try:
             await self._toolbox.open()
             return await self._turn(model, prompt, on_text)
+        except ModelError as error:
+            # We wrote the request, so its trial is no FAIL, even if a caller or a parent agent carries on.
+            if error.fault.kind == "request" and (scope := owner()) and scope.attribution == "exact":
+                scope.meter.note_problem(str(error))
+            raise
         finally:
             _callers_model.reset(token)
 
@@ -111,6 +117,7 @@ class Agent:
     def _start_over(self) -> None:
         self._history: list[HistoryEntry] = []
         self._context_tokens = 0
+        self._fixes: set[Fix] = set()
         self._toolbox = Toolbox(self._tools, self._tool_timeout)
 
     async def _turn(self, model: Model, prompt: str, on_text: Callable[[str], None] | None) -> str:
@@ -119,7 +126,9 @@ class Agent:
         for _ in range(self._max_steps):
             history = [*history, *news]
             if threshold and tokens + estimated_tokens(news) > threshold:
-                history = await compacted(history, model, threshold=threshold, max_tokens=self._max_tokens)
+                history = await compacted(
+                    history, model, threshold=threshold, max_tokens=self._max_tokens, fixes=self._fixes
+                )
             parsed = await model.complete(self._request(history, on_text))
             answer = HistoryEntry(parsed.message, parsed.native)
             tokens = (parsed.context_tokens or estimated_tokens(history)) + estimated_tokens([answer])
@@ -143,6 +152,7 @@ class Agent:
             max_tokens=self._max_tokens,
             settings=self._settings,
             on_text=on_text,
+            fixes=self._fixes,
         )
 
 

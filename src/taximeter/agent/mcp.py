@@ -1,6 +1,7 @@
 """Tools from an MCP server, through the official SDK."""
 
 import asyncio
+import json
 import shlex
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -94,17 +95,25 @@ class McpTools:
 
 async def _call(client: Any, name: str, arguments: dict[str, Any]) -> str:
     result = await client.call_tool(name, arguments)
-    text = "\n".join(map(_text, result.content))
-    if not text and result.structured_content is not None:
-        text = str(result.structured_content)
+    texts = [text for block in result.content if (text := _text(block))]
+    # A server should repeat a structured result as text, but need not.
+    if result.structured_content is not None and not any(
+        block.type == "text" and block.text for block in result.content
+    ):
+        texts.insert(0, json.dumps(result.structured_content, ensure_ascii=False))
+    text = "\n".join(texts)
     if result.is_error:
         raise ToolError(text)
     return text
 
 
 def _text(block: Any) -> str:
-    text = getattr(getattr(block, "resource", block), "text", None)
-    return f"[{block.type} content, not shown]" if text is None else str(text)
+    if block.type == "resource_link":
+        return f"[{block.name}]({block.uri}){f': {block.description}' if block.description else ''}"
+    content = getattr(block, "resource", block)
+    if (text := getattr(content, "text", None)) is not None:
+        return str(text)
+    return f"[{block.type} content{f' at {content.uri}' if block.type == 'resource' else ''}, not shown]"
 
 
 def _first_cause(error: BaseException | None) -> str:

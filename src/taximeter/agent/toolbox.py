@@ -9,10 +9,13 @@ from taximeter.agent.mcp import McpTools
 from taximeter.agent.tools import Tool, ToolError
 from taximeter.errors import UsageError
 from taximeter.metering.scope import running_tool
+from taximeter.models.fixes import valid_names
 from taximeter.records import Message, ToolCall, ToolSpec
 
 
 class Toolbox:
+    """Runs the tools of one conversation, and holds its MCP connections until it is closed."""
+
     def __init__(self, sources: Sequence[Tool | McpTools], timeout: float | None) -> None:
         self._sources = sources
         self._timeout = timeout
@@ -53,8 +56,12 @@ class Toolbox:
         # The prefix is the only mark of an error that the Chat API can carry.
         return Message("tool", f"Error: {problem}", tool_call_id=call.id, is_error=True)
 
+    def _renamed(self, name: str) -> Tool | None:
+        """The tool that was offered under this name, because the host would refuse its own."""
+        return next((self._tools[own] for own, offered in valid_names(self._tools).items() if offered == name), None)
+
     async def _output(self, call: ToolCall) -> str:
-        if (tool := self._tools.get(call.name)) is None:
+        if (tool := self._tools.get(call.name) or self._renamed(call.name)) is None:
             raise ToolError(f"there is no tool {call.name!r}; the tools are: {', '.join(self._tools) or 'none'}")
         if not isinstance(call.arguments, dict):
             raise ToolError(f"the arguments of {call.name!r} must be a JSON object, not {call.arguments!r}")

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +9,8 @@ from typing import Annotated, Any, get_type_hints
 
 from taximeter.concurrency import call_either
 from taximeter.errors import UsageError
+from taximeter.models.fixes import VALID_NAME
 from taximeter.records import ToolSpec
-
-_VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class ToolError(Exception):
@@ -34,7 +32,7 @@ def function_tool(function: Callable[..., Any], *, name: str | None = None, desc
 
     plain = function.func if isinstance(function, partial) else function
     name = name or getattr(plain, "__name__", type(plain).__name__)
-    if not _VALID_NAME.fullmatch(name):
+    if not VALID_NAME.fullmatch(name):
         raise UsageError(f"{name!r} cannot name a tool: use 1 to 64 letters, digits, '_' or '-' (so no lambda)")
     docstring = parse(inspect.getdoc(plain) or "")
     parameters = _parameters(function, plain)

@@ -1,16 +1,33 @@
 """Turns a model's name into a model."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.models.anthropic import AnthropicModel
+from taximeter.models.bedrock import BedrockModel
+from taximeter.models.gemini import GeminiModel
 from taximeter.models.local import LocalModel
 from taximeter.models.openai import OllamaModel, OpenAIModel
 from taximeter.models.protocol import Model
 
 DEFAULT_MODEL = "anthropic:claude-haiku-4-5"
 
-_PROVIDERS = ("anthropic", "openai", "ollama", "local")
+_HOSTED: dict[str, Callable[[str], Model]] = {
+    "anthropic": AnthropicModel,
+    "openai": OpenAIModel,
+    "gemini": GeminiModel,
+    "bedrock": BedrockModel,
+    "ollama": OllamaModel,
+}
+_PROVIDERS = (*_HOSTED, "local")
+_NAMES: dict[str, str | tuple[str, ...]] = {
+    "anthropic": "claude",
+    "openai": "gpt",
+    "gemini": "gemini-",
+    "bedrock": ("arn:", "us.", "eu.", "apac.", "global.", "amazon.", "anthropic."),
+}
+"""How each provider's names start, for a model that is given without its provider."""
 
 
 def resolve_model(model: str | Model) -> Model:
@@ -21,18 +38,17 @@ def resolve_model(model: str | Model) -> Model:
     provider, _, name = model.strip().partition(":")
     if provider == "local":
         return LocalModel(Path(name).expanduser().absolute() if name else None)
-    if name and provider == "anthropic":
-        return AnthropicModel(name)
-    if name and provider in ("openai", "ollama"):
-        return OpenAIModel(name) if provider == "openai" else OllamaModel(name)
+    if name and provider in _HOSTED:
+        return _HOSTED[provider](name)
     raise UsageError(
-        f"unknown model {model!r}: use anthropic:NAME, openai:NAME, ollama:NAME, local or local:FILE.gguf{_hint(model)}"
+        f"unknown model {model!r}: use anthropic:NAME, openai:NAME, gemini:NAME, bedrock:ID, ollama:NAME, "
+        f"local or local:FILE.gguf{_hint(model)}"
     )
 
 
 def _hint(model: str) -> str:
-    for prefix, provider in (("claude", "anthropic"), ("gpt", "openai")):
-        if model.startswith(prefix):
+    for provider, start in _NAMES.items():
+        if model.startswith(start):
             return f"; did you mean '{provider}:{model}'?"
     provider = model.partition(":")[0]
     return "" if provider in _PROVIDERS else did_you_mean(provider, _PROVIDERS)

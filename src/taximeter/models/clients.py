@@ -1,4 +1,4 @@
-"""SDK clients, shared by all trials because building one takes longer than a call."""
+"""HTTP clients, shared by all trials because building one takes longer than a call."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -30,6 +30,17 @@ def shared_client(sdk: ModuleType, class_name: str, **settings: str | None) -> A
     return pool.clients[key]
 
 
+def shared_http_client() -> Any:
+    """A plain client with the SDKs' limits, for the APIs whose SDK is not a dependency."""
+    import httpx2
+
+    pool, key = _pool(), ("http",)
+    if key not in pool.clients:
+        timeout, limits = httpx2.Timeout(600, connect=5), httpx2.Limits(max_connections=1000)
+        pool.clients[key] = httpx2.AsyncClient(timeout=timeout, limits=limits)
+    return pool.clients[key]
+
+
 @asynccontextmanager
 async def clients_for_volume() -> AsyncIterator[None]:
     """Inside, clients use the SDKs' aiohttp option. It is slower to load and must be closed, but costs less
@@ -41,7 +52,7 @@ async def clients_for_volume() -> AsyncIterator[None]:
     finally:
         _volume.reset(token)
         for client in pool.clients.values():
-            await client.close()
+            await (client.aclose() if hasattr(client, "aclose") else client.close())
 
 
 def _pool() -> _Pool:

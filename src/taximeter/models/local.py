@@ -11,7 +11,7 @@ from taximeter.models.protocol import Request
 
 
 class LocalModel(OpenAIModel):
-    provider = "local"
+    prefix = provider = "local"
     window: int | None = server.CONTEXT_TOKENS
 
     def __init__(self, gguf: Path | None = None) -> None:
@@ -29,4 +29,4 @@ class LocalModel(OpenAIModel):
         return address.base_url, address.api_key
 
     def body(self, request: Request) -> dict[str, Any]:
-        return {**super().body(request), "temperature": 0}
+        return {"temperature": 0, **super().body(request)}

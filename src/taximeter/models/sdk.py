@@ -1,86 +1,72 @@
 """What the models that go through an official SDK share."""
 
 import inspect
-import json
-import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
-from taximeter.errors import AgentError, UsageError
 from taximeter.metering.scope import served_by
 from taximeter.metering.tap import parsed_of
+from taximeter.models.hosted import HostedModel, ModelError, encoded, read_answer
 from taximeter.models.protocol import Request
 from taximeter.wire.responses import ResponseReader
-from taximeter.wire.shapes import Api, ParsedResponse
+from taximeter.wire.shapes import Api, Fault, ParsedResponse
 
 # What the SDKs' own `with_streaming_response` sends to get a body that is neither read nor parsed.
 _UNPARSED_STREAM = {"headers": {"X-Stainless-Raw-Response": "stream"}}
 
 
-class SdkModel(ABC):
+class SdkModel(HostedModel):
     """The SDK sends, authenticates and retries. The body is ours, and our wire readers read the answer.
 
     That skips the SDK's typed request and response models, which cost more CPU than the rest of a call.
     """
 
-    api: Api
-    path: str
+    sdk: str
+    """The SDK's module, which is slow to import."""
     provider: str | None = None
-    window: int | None = None
 
     @abstractmethod
     async def client(self) -> Any: ...
 
     @abstractmethod
-    def body(self, request: Request) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def raw_response_type(self) -> type: ...
+    def endpoint(self, request: Request) -> tuple[Api, str]:
+        """The API for this request, and its path under the base URL."""
 
     async def prepare(self) -> None:
         await self.client()
 
-    async def complete(self, request: Request) -> ParsedResponse:
-        client, content = await self.client(), _encoded(self.body(request) | request.settings)
-        payload = {_keyword_for_bytes(type(client).post): content}
-        url = _joined(client.base_url, self.path)
-        with served_by(self.provider):
-            options = _UNPARSED_STREAM if request.on_text else {}
-            response = await client.post(url, cast_to=self.raw_response_type(), options=options, **payload)
-        parsed = None if request.on_text else parsed_of(response.http_response)
-        parsed = parsed or await self._read(response, request.on_text)
-        if parsed.fault or not parsed.complete:
-            raise AgentError(f"the model's answer broke off: {parsed.fault.message if parsed.fault else 'no end'}")
-        return parsed
-
-    async def _read(self, response: Any, on_text: Callable[[str], None] | None) -> ParsedResponse:
-        reader = ResponseReader(self.api, response.status_code, response.headers.get("content-type", ""))
+    async def send(self, request: Request) -> ParsedResponse:
+        client, sdk, (api, path) = await self.client(), import_module(self.sdk), self.endpoint(request)
+        payload = {_keyword_for_bytes(type(client).post): encoded(self.body(request))}
+        url, options = _joined(client.base_url, path), _UNPARSED_STREAM if request.on_text else {}
         try:
-            async for chunk in response.iter_bytes():
-                if (text := reader.feed(chunk)) and on_text:
-                    on_text(text)
+            with served_by(self.provider):
+                response = await client.post(url, cast_to=sdk.AsyncAPIResponse[bytes], options=options, **payload)
+        except sdk.APIStatusError as error:
+            raise self._explained(error, api) from None
+        if not request.on_text and (parsed := parsed_of(response.http_response)):
+            return parsed
+        reader = ResponseReader(api, response.status_code, response.headers.get("content-type", ""))
+        try:
+            return await read_answer(reader, response.iter_bytes(), request.on_text)
         finally:
             await response.close()
-        return reader.finish()
+
+    def _explained(self, error: Any, api: Api) -> ModelError:
+        reader = ResponseReader(api, error.status_code, "")
+        reader.feed(error.response.content if error.body else b"")
+        fault = reader.finish().fault or Fault("request", error.message)
+        sdk_error: type = type(error)
+        return _also(sdk_error).of(self.label, error.status_code, fault, response=error.response, body=error.body)
 
 
-def key_from(variable: str) -> str | None:
-    """Without the newline that a pasted secret often brings along."""
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise UsageError(f"{variable} holds a character that no key has, perhaps an invisible one; paste it again")
-    return key or None
-
-
-def _encoded(body: dict[str, Any]) -> bytes:
-    from pydantic_core import PydanticSerializationError, to_json
-
-    try:
-        return to_json(body)
-    except PydanticSerializationError:  # a tool can return text that is not valid Unicode, such as a file name
-        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+@cache
+def _also(sdk_error: type) -> type[ModelError]:
+    """Programs catch the SDK's own errors around `Agent.send`, so ours are of that class too."""
+    return type("ModelError", (ModelError, sdk_error), {"__module__": ModelError.__module__})
 
 
 def _joined(base_url: Any, path: str) -> str:
