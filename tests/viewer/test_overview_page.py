@@ -53,7 +53,7 @@ def test_search_and_filters_narrow_the_cases_and_survive_a_visit(show, expect):
     page.get_by_role("radio", name="Flaky").check()
     expect(names).to_have_text(["explains a late refund"])
     names.click()
-    expect(page.locator(".trial-picker")).to_contain_text("Trial 2: fail")
+    expect(page.locator(".trial-picker")).to_contain_text("Trial 1: pass")
     page.go_back()
     expect(names).to_have_text(["explains a late refund"])
     page.get_by_label("Tag").select_option("maths")
@@ -115,18 +115,6 @@ def test_nothing_scrolls_sideways_on_a_phone(show, link):
     run = replace(chat_run(3) if link == "chat" else eval_run(), suite="long" * 60)
     page = show(run, link.removeprefix("chat"), history_of(run), width=360)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-
-
-def test_an_audit_leads_with_what_went_unnoticed_and_the_check_to_add(show, expect):
-    run = eval_run()
-    outcomes = {"fail": "sabotage noticed", "pass": "sabotage unnoticed", "error": "sabotage undecided"}
-    cases = tuple(replace(case, explanation=outcomes[case.verdict]) for case in run.cases)
-    notes = ("noticed: hide 'a'", "unnoticed: hide 'b'\nadd this:\n- tool_call: b", "not auditable: 'c'")
-    page = show(replace(run, kind="audit", cases=cases, notes=notes))
-    expect(page.locator("h1")).to_have_text("1 of 2 sabotages noticed")
-    expect(page.locator(".sabotages li").first.locator("pre")).to_have_text("- tool_call: b")
-    expect(page.locator(".notice")).to_have_text(["not auditable: 'c'"])
-    expect(page.locator(".case").first.locator(".pill.fail")).to_contain_text("unnoticed")
 
 
 def test_a_baseline_is_shown_as_a_recording(show, expect):

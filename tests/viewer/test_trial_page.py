@@ -136,7 +136,7 @@ def test_an_extra_step_does_not_shift_the_steps_after_it(show, expect):
         return trial("a", [*calls, call(text="Booked.")], "Book it.", number)
 
     page = show(run_of(using(1, "search", "book"), using(2, "search", "confirm", "book")), "#case=a&trial=1&vs=2")
-    expect(page.locator(".parting")).to_contain_text("only one trial takes this step")
+    expect(page.locator(".parting")).to_contain_text("main called confirm only in trial 2")
     expect(page.locator(".versus:has(.absent)")).to_contain_text(["confirm", "confirm"])
     expect(page.locator(".versus.shared")).to_have_count(6)
 

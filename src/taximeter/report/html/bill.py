@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from taximeter.records import Call, Cost, decimal_text, format_dollars
+from taximeter.records.call import billed_to
 from taximeter.report.html.pools import Packed, sparse
 from taximeter.report.lines import amount
 
@@ -24,11 +24,7 @@ class _Line:
         self.tokens["output"] += call.output_tokens or 0
 
     def pack(self, places: int) -> Packed:
-        cost = self.cost
-        written = f"${cost.dollars:.{places}f}"
-        if not cost.complete:
-            written = f"at least {written}" if cost.dollars else "unknown"
-        return {"calls": cost.calls, "amount": written, "dollars": float(cost.dollars), **self.tokens}
+        return {**written(self.cost, places), **self.tokens}
 
 
 class Bill:
@@ -48,14 +44,12 @@ class Bill:
                 continue
             self._replayed += call.replayed
             cost = Cost.of([call])
-            for line in (self._total, self._agents[call.agent], self._models[call.model, call.priced_as]):
+            for line in (self._total, self._agents[billed_to(call)], self._models[call.model, call.priced_as]):
                 line.add(call, cost)
 
     def pack(self) -> Packed:
         total = self._total.cost
-        # Rounded rows would not add up to the rounded total, so all get as many places as the longest needs.
-        needed = (_places(line.cost.dollars) for line in (*self._agents.values(), *self._models.values()))
-        places = min(max(needed, default=_FEWEST_PLACES), _MOST_PLACES)
+        places = places_for(line.cost for line in (*self._agents.values(), *self._models.values()))
         return {
             "cost": amount(total),
             "spent": format_dollars(total.spent),
@@ -72,5 +66,14 @@ class Bill:
         }
 
 
-def _places(dollars: Decimal) -> int:
-    return max(len(decimal_text(dollars).partition(".")[2]), _FEWEST_PLACES)
+def places_for(rows: Iterable[Cost]) -> int:
+    """Rounded rows would not add up to the rounded total, so all get as many places as the longest needs."""
+    needed = (len(decimal_text(cost.dollars).partition(".")[2]) for cost in rows)
+    return min(max([_FEWEST_PLACES, *needed]), _MOST_PLACES)
+
+
+def written(cost: Cost, places: int) -> Packed:
+    text = f"${cost.dollars:.{places}f}"
+    if not cost.complete:
+        text = f"at least {text}" if cost.dollars else "unknown"
+    return {"calls": cost.calls, "amount": text, "dollars": float(cost.dollars)}

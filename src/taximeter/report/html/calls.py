@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from taximeter.records import Call, Cost, Message, decimal_text
+from taximeter.records import Call, CallTree, Cost, Message, decimal_text
+from taximeter.records.call import UNSEEN, billed_to, is_retrieval, is_unread
 from taximeter.report.html.pools import Packed, Pools, as_edit, sparse
 
 _TOKEN_COUNTS = {
@@ -21,18 +22,29 @@ class _Sent:
     messages: list[int]
 
 
-def pack_calls(calls: Sequence[Call], pools: Pools) -> list[Packed]:
+def pack_trace(calls: Sequence[Call], pools: Pools) -> Packed:
+    """Embeddings and reranks are no steps of the conversation, so they stand apart and take no number."""
+    retrievals = _pack_calls([call for call in calls if is_retrieval(call) and not call.rejected], pools)
+    return {"calls": _pack_calls(steps_of(calls), pools), **sparse(retrievals=retrievals)}
+
+
+def steps_of(calls: Sequence[Call]) -> list[Call]:
+    return [call for call in calls if not is_retrieval(call)]
+
+
+def _pack_calls(calls: Sequence[Call], pools: Pools) -> list[Packed]:
+    tree = CallTree(calls)
     positions = {call.id: position for position, call in enumerate(calls)}
     began = min((call.started_at for call in calls), default=0.0)
     latest: dict[tuple[str, str | None, str | None], _Sent] = {}
     packed = []
     for position, call in enumerate(calls):
-        thread = (call.agent, call.parent_id, call.parent_tool_call_id)
+        thread = (billed_to(call), call.parent_id, call.parent_tool_call_id)
         sent = _Sent(position, [pools.message(message) for message in call.messages])
         packed.append(
             _words(call, pools)
             | _figures(call, began, pools)
-            | _parent(call, position, calls, positions)
+            | _parent(call, tree, positions)
             | _request(call, sent, latest.get(thread))
         )
         latest[thread] = sent
@@ -42,7 +54,8 @@ def pack_calls(calls: Sequence[Call], pools: Pools) -> list[Packed]:
 def _words(call: Call, pools: Pools) -> Packed:
     return sparse(
         id=pools.text(call.id),
-        agent=pools.text(call.agent),
+        agent=pools.text(billed_to(call)),
+        role=call.role != "agent" and call.role,
         model=pools.text(call.model),
         provider=pools.text(call.provider),
         api=pools.text(call.api),
@@ -56,6 +69,10 @@ def _words(call: Call, pools: Pools) -> Packed:
         settings=pools.json(call.settings or None),
         usage=pools.json(call.usage or None),
         tools=[pools.tool_call(tool_call) for tool_call in call.tool_calls],
+        providerTools=[pools.tool_call(tool_call) for tool_call in call.provider_tool_calls],
+        gaps=list(call.gaps),
+        unread=is_unread(call) and not (call.text or call.tool_calls or call.messages or call.rejected),
+        unseen=call.api == UNSEEN,
     )
 
 
@@ -65,6 +82,7 @@ def _figures(call: Call, began: float, pools: Pools) -> Packed:
         turn=call.turn,
         price=pools.text(_price(call)),
         dollars=0 if call.rejected else float(call.cost or 0),
+        unpriced=call.cost is None and not call.rejected,
         unknown=not Cost.of([call]).complete,
         rates=pools.text(", ".join(f"{kind} ${decimal_text(rate)}" for kind, rate in call.rates.items())),
         start=round(call.started_at - began, 4),
@@ -85,15 +103,10 @@ def _price(call: Call) -> str:
     return "price unknown" if call.cost is None else str(Cost.of([call]))
 
 
-def _parent(call: Call, position: int, calls: Sequence[Call], positions: dict[str, int]) -> Packed:
-    """A call whose parent is not an earlier call of this trace stands at the top level."""
-    parent = positions.get(call.parent_id or "", position)
-    if parent >= position:
-        return {}
-    tool_ids = [tool_call.id for tool_call in calls[parent].tool_calls]
-    if call.parent_tool_call_id not in tool_ids:
-        return {"parent": parent}
-    return {"parent": parent, "parentTool": tool_ids.index(call.parent_tool_call_id)}
+def _parent(call: Call, tree: CallTree, positions: dict[str, int]) -> Packed:
+    if parent := tree.parent(call):
+        return {"parent": positions[parent[0].id], "parentTool": parent[1]}
+    return {}
 
 
 def _request(call: Call, sent: _Sent, previous: _Sent | None) -> Packed:

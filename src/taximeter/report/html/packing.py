@@ -1,40 +1,64 @@
 """Turns a run into the data that the page's scripts read. The layout is private to the page."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 
-from taximeter.records import Call, CaseResult, Run, RunSummary, Trace, Trial, format_dollars
-from taximeter.redaction import redact, redact_deep
-from taximeter.report.audit_notes import noted_findings, other_notes, trial_outcome
+from taximeter.costs.analysis import CostAnalysis
+from taximeter.records import AuditFinding, Call, CaseResult, Run, RunSummary, Trace, Trial, format_dollars
+from taximeter.redaction import redact_deep
 from taximeter.report.html.bill import Bill
-from taximeter.report.html.calls import pack_calls
+from taximeter.report.html.calls import pack_trace, steps_of
 from taximeter.report.html.pools import Packed, Pools, sparse
+from taximeter.report.html.spending import ShownCall, add_contexts, pack_spending
 from taximeter.report.lines import cost_phrase
 
 
 def pack_run(run: Run, history: Sequence[RunSummary] = ()) -> Packed:
-    pools, bill = Pools(), Bill()
-    cases = [
-        redact_deep(_case(case, run)) | {"trials": [_trial(trial, pools, bill) for trial in case.trials]}
-        for case in run.cases
-    ]
-    other_calls = _billed(run.other_calls, bill)
+    packer = _Packer(run)
+    analysis = CostAnalysis(packer.traces())
+    add_contexts(analysis, packer.shown, packer.pools)
     return {
         "run": redact_deep(_heading(run)),
-        "cases": cases,
-        "otherCalls": {"calls": pack_calls(other_calls, pools), "cost": cost_phrase(run.other_calls.cost)},
-        "bill": redact_deep(bill.pack()),
-        "history": [_summary(summary) for summary in sorted(history, key=lambda summary: summary.started_at)],
-        "texts": pools.texts,
-        "messages": pools.messages,
-        "attachments": pools.attachments,
+        "cases": packer.cases,
+        "otherCalls": packer.other_calls,
+        "bill": redact_deep(packer.bill.pack()),
+        "spending": redact_deep(pack_spending(run, analysis, packer.shown)),
+        "history": [redact_deep(_summary(past)) for past in sorted(history, key=lambda past: past.started_at)],
+        "texts": packer.pools.texts,
+        "messages": packer.pools.messages,
+        "attachments": packer.pools.attachments,
     }
 
 
-def _billed(trace: Trace, bill: Bill) -> list[Call]:
-    calls = list(iter(trace))  # list(trace) also asks for its length, which fetches a stored trace again
-    bill.add(calls)
-    return calls
+class _Packer:
+    """Packs one run's trials while the cost analysis reads them, since a stored trace is fetched on each use."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.pools, self.bill = Pools(), Bill()
+        self.cases: list[Packed] = []
+        self.other_calls: Packed = {"cost": cost_phrase(run.other_calls.cost)}
+        self.shown: dict[str, ShownCall] = {}
+
+    def traces(self) -> Iterator[tuple[str | None, list[Call]]]:
+        run, audited = self._run, self._run.audit_outcomes()
+        for position, case in enumerate(run.cases):
+            trials: list[Packed] = []
+            self.cases.append(redact_deep(_case(case, run, audited.get(case.name))) | {"trials": trials})
+            for trial in case.trials:
+                calls, packed = self._read(trial.trace, (position, trial.number))
+                trials.append(_trial(trial, run, calls, self.pools) | packed)
+                yield case.name, calls
+        calls, packed = self._read(run.other_calls, None)
+        self.other_calls |= packed
+        yield None, calls
+
+    def _read(self, trace: Trace, place: tuple[int, int] | None) -> tuple[list[Call], Packed]:
+        calls = list(iter(trace))  # list(trace) also asks for its length, which fetches a stored trace again
+        self.bill.add(calls)
+        packed = pack_trace(calls, self.pools)
+        for number, (call, each) in enumerate(zip(steps_of(calls), packed["calls"], strict=True), 1):
+            self.shown[call.id] = ShownCall(each, (*place, number) if place else None)
+        return calls, packed
 
 
 def _heading(run: Run) -> Packed:
@@ -42,9 +66,11 @@ def _heading(run: Run) -> Packed:
         "id": run.id,
         "kind": run.kind,
         "suite": run.suite,
+        "variant": run.variant,
         "verdict": run.verdict,
-        "notes": other_notes(run) if run.kind == "audit" else list(run.notes),
-        "findings": [asdict(finding) for finding in noted_findings(run)] if run.kind == "audit" else [],
+        "measured": run.measured,
+        "notes": run.other_notes,
+        "findings": [_finding(finding) for finding in run.findings],
         "stop": run.stop and {"cause": run.stop.cause, "message": run.stop.message},
         "startedAt": run.started_at,
         "seconds": run.seconds,
@@ -53,23 +79,36 @@ def _heading(run: Run) -> Packed:
     }
 
 
-def _outcome(case: CaseResult, run: Run) -> str:
-    """The word for a case, where its verdict would mislead."""
-    if run.kind == "audit":
-        return trial_outcome(case)
-    return "recorded" if run.kind == "baseline" and case.verdict == "pass" else case.verdict
+def _finding(finding: AuditFinding) -> Packed:
+    return {
+        "sabotage": finding.sabotage,
+        "outcome": finding.outcome,
+        "crashed": finding.crashed,
+        "advice": list(finding.advice),
+        "cases": [name for name, _ in finding.cases],
+    }
 
 
-def _case(case: CaseResult, run: Run) -> Packed:
+def _outcome(case: CaseResult, run: Run) -> str | None:
+    """The word for a case, where its verdict would mislead. Nobody has judged an imported trace."""
+    if run.kind == "import":
+        return None
+    if case.verdict == "pass" and run.kind == "baseline":
+        return "recorded"
+    return "measured" if case.verdict == "pass" and case.measured and case.failures else case.verdict
+
+
+def _case(case: CaseResult, run: Run, audited: str | None) -> Packed:
+    """`audited` is what an audit made of the case's sabotaged trial."""
     cost = case.cost
     return {
         "name": case.name,
         "verdict": case.verdict,
-        "outcome": _outcome(case, run),
+        "outcome": audited.replace("_", " ") if audited else _outcome(case, run),
         "tags": list(case.tags),
         "knownFailing": case.known_failing,
         "flaky": case.flaky,
-        "explanation": "" if run.kind == "audit" and _outcome(case, run) != case.verdict else case.explanation,
+        "explanation": "" if audited else case.explanation,
         "diagnosis": list(case.diagnosis),
         "passes": case.passes,
         "failures": case.failures,
@@ -92,24 +131,32 @@ def _before(case: CaseResult) -> Packed | None:
     return packed
 
 
-def _trial(trial: Trial, pools: Pools, bill: Bill) -> Packed:
-    calls = _billed(trial.trace, bill)
-    positions = {call.id: position for position, call in enumerate(calls)}
+def _trial(trial: Trial, run: Run, calls: Sequence[Call], pools: Pools) -> Packed:
+    positions = {call.id: position for position, call in enumerate(steps_of(calls))}
     return {
         "number": trial.number,
-        "verdict": trial.verdict,
+        "verdict": None if run.kind == "import" else trial.verdict,
         "cost": cost_phrase(trial.cost),
-        "seconds": round(trial.seconds, 4),
+        "seconds": 0 if run.kind == "grade" else round(trial.seconds, 4),  # a grading times only its checks
         "turns": [
             {"prompt": pools.text(turn.prompt), "reply": None if turn.reply is None else pools.text(turn.reply)}
             for turn in trial.turns
         ],
         "complaints": [
-            {"text": redact(complaint), "call": positions.get(complaint.call_id or ""), "turn": complaint.turn}
+            {"text": pools.text(complaint), "call": positions.get(complaint.call_id or ""), "turn": complaint.turn}
+            | sparse(crash=complaint.crash)
             for complaint in trial.complaints
         ],
-        "calls": pack_calls(calls, pools),
-        **sparse(traceback=pools.text(trial.traceback)),
+        "checks": [
+            {"name": pools.text(check.name), "verdict": check.verdict}
+            | sparse(turn=check.turn, reason=pools.text(check.reason))
+            for check in trial.checks
+        ],
+        **sparse(
+            traceback=pools.text(trial.traceback),
+            endedBy=trial.ended_by,
+            notes=[pools.text(note) for note in trial.notes],
+        ),
     }
 
 
@@ -123,4 +170,5 @@ def _summary(summary: RunSummary) -> Packed:
         "failures": summary.failures,
         "cost": cost_phrase(summary.cost),
         "dollars": float(summary.cost.dollars),
+        **sparse(partial=not summary.cost.complete, measured=summary.measured, variant=summary.variant),
     }

@@ -60,6 +60,8 @@ class Pools:
         packed = {"name": self.text(call.name), "arguments": self.json(call.arguments)}
         if call.result is not None:
             packed["result"] = self.text(call.result)
+        if call.original_result is not None:
+            packed["original"] = self.text(call.original_result)
         return packed | sparse(failed=call.is_error)
 
     def attachment(self, attachment: Attachment) -> int:

@@ -1,66 +1,69 @@
 // Starts the page, and shows whatever the address names.
 
-const THEME_KEY = "taximeter-theme";
-const VIEW = document.getElementById("view");
+const PAGES_KEPT = 12;
+const HOME = "home";
 
-// The overview is built once, so that its search, filters and place survive a visit to a trial.
-const home = { page: null, scroll: 0, focus: null };
+// Recent pages are kept as the reader left them, with their folds open. The overview is kept for good.
+const visits = new Map();
+// Where each entry of the browser's history was scrolled to, since several may show one page.
+const entryScrolls = new Map();
+const shown = { visit: null, entry: null };
 
 function showRoute() {
+  if (shown.visit) {
+    Object.assign(shown.visit, { scroll: scrollY, focus: document.activeElement });
+    entryScrolls.set(shown.entry, scrollY);
+  }
   const route = currentRoute();
-  if (home.page?.isConnected) Object.assign(home, { scroll: scrollY, focus: document.activeElement });
+  if (!history.state) history.replaceState(Math.random(), "");
+  seekWords(route.words);
+  const visit = visitFor(route);
+  Object.assign(shown, { visit, entry: history.state });
   document.title = visible(dotted(!IS_SESSION && route.item?.name, RUN.suite, "taximeter"));
-  const page = pageFor(route);
-  const missing = route.missing && h("p.notice.error.missing", `This run has no case named “${route.missing}”.`);
-  VIEW.replaceChildren(...[missing, page].filter(Boolean));
-  const returning = page === home.page && !missing;
-  ((returning && home.focus) || VIEW).focus({ preventScroll: true });
-  scrollTo(0, returning ? home.scroll : 0);
+  refill(VIEW, route.missing && h("p.notice.error.missing", { role: "alert" }, route.missing), visit.page);
+  for (const topic of changeCounts.keys()) catchUp(topic);
+  document.getElementById("raw").hidden = !visit.page.querySelector(".conversation");
+  takePlace(visit, route);
+}
+
+/** The way back leads to where the reader was. A new link leads to what it names. */
+function takePlace(visit, route) {
+  const returning = entryScrolls.has(shown.entry);
+  const resumed = !route.missing && "scroll" in visit && (returning || !(route.call || route.words.length));
+  VIEW.focus({ preventScroll: true });
+  markSelected(route.call && callElement(route.call));
+  if (resumed) {
+    if (VIEW.contains(visit.focus)) visit.focus.focus({ preventScroll: true });
+    return scrollTo(0, entryScrolls.get(shown.entry) ?? visit.scroll);
+  }
+  scrollTo(0, 0);
+  if (route.missing) return;
   if (route.call) goToCall(route.call);
+  else if (route.versus) goToDifference();
+  else goToMatch();
+}
+
+function visitFor(route) {
+  const { otherCalls, item, trial, versus, words } = route;
+  const key = otherCalls || item ? JSON.stringify([otherCalls, item?.key, trial?.number, versus?.number, words]) : HOME;
+  const visit = visits.get(key) ?? { page: withMatchesShown(pageFor(route)) };
+  visits.delete(key);
+  visits.set(key, visit);
+  if (visits.size > PAGES_KEPT) visits.delete([...visits.keys()].find((each) => each !== HOME));
+  return visit;
 }
 
 function pageFor(route) {
   if (route.otherCalls) return otherCallsPage();
-  if (IS_SESSION) return sessionPage(route.trial ?? { turns: [], complaints: [], calls: [] });
-  if (route.item) return trialPage(route);
-  home.page ??= overview();
-  return home.page;
+  if (IS_SESSION) return sessionPage(route);
+  return route.item ? trialPage(route) : overview();
 }
 
-/** Storage may be forbidden, as in a sandboxed frame; the choice then lasts until the page is closed. */
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null;
-  }
-}
-
-function startTheme() {
-  const button = document.getElementById("theme");
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  let chosen = withStorage((storage) => storage.getItem(THEME_KEY));
-  const isDark = () => (chosen ? chosen === "dark" : system.matches);
-  const apply = () => {
-    document.documentElement.dataset.theme = isDark() ? "dark" : "light";
-    button.textContent = isDark() ? "Light" : "Dark";
-  };
-  button.addEventListener("click", () => {
-    chosen = isDark() ? "light" : "dark";
-    withStorage((storage) => storage.setItem(THEME_KEY, chosen));
-    apply();
-  });
-  system.addEventListener("change", apply);
-  apply();
-}
-
-fill(document.getElementById("run-name"), [
-  h("b", RUN.suite),
-  " ",
-  h("span.quiet", dotted(`${RUN.kind} ${RUN.id}`, moment(RUN.startedAt))),
-]);
+namePage(RUN.suite, RUN.variant, `${RUN.kind} ${RUN.id}`, moment(RUN.startedAt));
 history.scrollRestoration = "manual";
 addEventListener("hashchange", showRoute);
-startTheme();
+startLabels();
+startRawSwitch();
+startSelecting();
 startKeys();
 showRoute();

@@ -1,47 +1,69 @@
-// The bill by agent and by model, and what a reader must know to trust it.
+// The bill, split in several ways, and what a reader must know to trust it.
+
+const BILL_ROWS_AT_ONCE = 10;
+const USAGE_COLUMNS = { "Tokens in": "input", "of which cached": "cacheRead", "Tokens out": "output" };
 
 function billCard() {
-  const { agents, models, total } = DATA.bill;
+  if (!DATA.bill.total.calls) {
+    return card("Bill", h("p.quiet", "No model call was billed."), h("ul.footnotes", billNotes()));
+  }
+  const views = billViews();
+  const body = h("div", views.Agent());
+  const option = (name) =>
+    h("label", h("input", { type: "radio", name: "bill", value: name, checked: name === "Agent" ? "" : null }), name);
+  const onchange = (event) => refill(body, views[event.target.value]());
+  const tabs = h("div.filters", { role: "radiogroup", "aria-label": "Split the bill by", onchange });
+  const heading = h("div.card-heading", h("h2", "Bill"), fill(tabs, Object.keys(views).map(option)));
+  return h("section.card.bill-card", heading, body, h("ul.footnotes", billNotes()));
+}
+
+function billViews() {
+  const { agents, models } = DATA.bill;
+  const { content, tool, tag: tags, checking } = DATA.spending;
   const modelName = (row) => [row.name || "unnamed model", row.pricedAs && h("small", `priced as ${row.pricedAs}`)];
-  const table = h(
-    "table.bill",
-    billGroup(
-      "By agent",
-      agents,
-      (row) => agentName(row.name),
-      (row) => agentClass(row.name),
-    ),
-    billGroup("By model", models, modelName, () => ""),
-    h("tfoot", billRow("Total", total)),
-  );
-  return card("Bill", total.calls ? table : h("p.quiet", "No model call was billed."), h("ul.footnotes", billNotes()));
-}
-
-function billGroup(title, rows, name, colour) {
-  const columns = [
-    ["", title],
-    ["", "Calls"],
-    ["wide", "Tokens in"],
-    ["wide", "of which cached"],
-    ["wide", "Tokens out"],
+  const contentLabel = (row) => h(`span.agent.${contentClass(row.name)}`, contentName(row.name));
+  const itemised = (title, rows, look) => () => [
+    billTable({ Tokens: "tokens" }, billGroup(title, rows, { Tokens: "tokens" }, look)),
+    h("p.footnotes", "A piece counts each time that it is sent again.", checking && ` Judges and the simulated user are ${checking} of this.`),
   ];
-  const share = (row) => h(`span.share.${colour(row)}`, { "--share": row.dollars / (DATA.bill.total.dollars || 1) });
-  return h(
-    "tbody",
-    h(
-      "tr.heads",
-      [...columns, ["", "Cost"]].map(([width, label]) => h(`th.${width}`, { scope: "col" }, label)),
-    ),
-    [...rows].sort((one, other) => other.dollars - one.dollars).map((row) => billRow(name(row), row, share(row))),
-  );
+  return {
+    Agent: () =>
+      billTable(
+        USAGE_COLUMNS,
+        billGroup("By agent", agents, USAGE_COLUMNS, { name: (row) => agentName(row.name), colour: agentClass }),
+        billGroup("By model", models, USAGE_COLUMNS, { name: modelName }),
+      ),
+    Content: itemised("By content", content, { name: contentLabel, colour: contentClass }),
+    ...(tool.some(({ name }) => !/^(\(no tool\)|unknown)$/.test(name)) && { Tool: itemised("By tool", tool) }),
+    ...(tags.length && {
+      Tag: () => [billTable({}, billGroup("By tag", tags, {})), h("p.footnotes", "A case counts under each of its tags.")],
+    }),
+  };
 }
 
-function billRow(name, row, share) {
+function billTable(columns, ...groups) {
+  const { total } = DATA.bill;
+  return h("table.bill", groups, h("tfoot", billRow("Total", { ...total, tokens: total.input + total.output }, columns)));
+}
+
+function billGroup(title, rows, columns, { name = (row) => row.name, colour = () => "" } = {}) {
+  const heading = (label, width = "") => h(`th.${width}`, { scope: "col" }, label);
+  const headings = [heading(title), heading("Calls"), Object.keys(columns).map((label) => heading(label, "wide"))];
+  const share = (row) => h(`span.share.${colour(row.name)}`, { "--share": row.dollars / (DATA.bill.total.dollars || 1) });
+  const lines = (some) => some.map((row) => billRow(name(row), row, columns, share(row)));
+  const sorted = [...rows].sort((one, other) => other.dollars - one.dollars);
+  const rest = sorted.splice(rows.length > BILL_ROWS_AT_ONCE + 1 ? BILL_ROWS_AT_ONCE : rows.length);
+  const showRest = (event) => event.target.closest("tr").replaceWith(...lines(rest));
+  const more = rest.length && h("tr", h("th", button("link", showRest, `Show ${count(rest.length, "more row")}`)));
+  return h("tbody", h("tr.heads", headings, heading("Cost")), lines(sorted), more);
+}
+
+function billRow(name, row, columns, share) {
   return h(
     "tr",
     h("th", { scope: "row" }, name),
     h("td", whole(row.calls)),
-    [row.input, row.cacheRead, row.output].map((tokens) => h("td.wide", tokens ? whole(tokens) : "–")),
+    Object.values(columns).map((field) => h("td.wide", row[field] ? whole(row[field]) : "–")),
     h("td.amount", row.amount, share),
   );
 }
@@ -50,14 +72,15 @@ function billNotes() {
   const { unknownCalls, rejectedCalls, replayedCalls, replayed, spent, models } = DATA.bill;
   const source = RUN.kind === "grade" ? "made before this grading" : `replayed from a recording (${replayed})`;
   const other = DATA.otherCalls;
+  const otherCount = other.calls.length + (other.retrievals?.length ?? 0);
   const notes = [
     unknownCalls && `The total is a lower bound: ${count(unknownCalls, "call")} unpriced, cut or lost.`,
     replayedCalls && `${count(replayedCalls, "call")} ${source}; ${spent} spent.`,
     models.some((row) => row.pricedAs) && "“Priced as” is what the same tokens cost at that model’s rates.",
     rejectedCalls && `${count(rejectedCalls, "attempt")} rejected by the provider: free, and not counted.`,
-    other.calls.length && [
+    otherCount && [
       "Includes ",
-      h("a", { href: OTHER_CALLS_LINK }, `${count(other.calls.length, "call")} outside any trial`),
+      h("a", { href: OTHER_CALLS_LINK }, `${count(otherCount, "call")} outside any trial`),
       ` (${other.cost}).`,
     ],
   ];

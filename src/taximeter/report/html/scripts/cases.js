@@ -1,125 +1,102 @@
-// The list of cases, with its search and filters.
+// The list of cases.
 
 const CASES_AT_ONCE = 200;
 const MARKS_IN_A_ROW = 30;
-const VERDICT_FILTERS = {
-  All: () => true,
-  Failed: (item) => item.verdict === "fail",
-  Errors: (item) => item.verdict === "error" || item.errors > 0,
-  Flaky: (item) => item.flaky,
-  "Below baseline": (item) => item.change < 0,
-  Passed: (item) => item.outcome === "pass",
-};
-const AUDIT_FILTERS = {
-  All: () => true,
-  Unnoticed: (item) => item.outcome === "unnoticed",
-  Undecided: (item) => item.outcome === "undecided",
-  Noticed: (item) => item.outcome === "noticed",
-};
-const CASE_FILTERS = IS_AUDIT ? AUDIT_FILTERS : VERDICT_FILTERS;
-const caseQuery = { words: [], filter: "All", tag: "" };
-
-function matchingCases() {
-  const { words, filter, tag: wanted } = caseQuery;
-  const kept = CASES.filter((item) => CASE_FILTERS[filter](item) && (!wanted || item.tags.includes(wanted)));
-  return kept.filter((item) => words.every((word) => searchableText(item).includes(word)));
-}
-
-function searchableText(item) {
-  if (item.searchable !== undefined) return item.searchable;
-  const inCall = (call) => [call.text, call.error, (call.tools ?? []).map((t) => [t.name, t.arguments, t.result])];
-  const inTrial = (trial) => [trial.turns.map((turn) => [turn.prompt, turn.reply]), trial.calls.map(inCall)];
-  const said = [...new Set(item.trials.map(inTrial).flat(Infinity))].map(pooled);
-  const complaints = item.trials.flatMap((trial) => trial.complaints.map(({ text }) => text));
-  item.searchable = [item.name, item.explanation, item.tags, item.diagnosis, complaints, said]
-    .flat()
-    .join("\n")
-    .toLowerCase();
-  return item.searchable;
-}
+const COMPLAINT_IN_A_ROW = 200;
 
 function casesCard() {
-  const list = h(`ol.cases.of-${RUN.kind}`);
+  const list = h(`ol.cases.of-${RUN.kind}.${RUN.measured ? "of-measured" : ""}`);
   const status = h("span.quiet", { role: "status" });
-  const more = h("button.more", { type: "button", onclick: () => showMore() });
-  let matching = [];
-  const showMore = () => {
-    list.append(...matching.slice(list.children.length, list.children.length + CASES_AT_ONCE).map(caseRow));
+  const more = button("more", () => showMore(CASES_AT_ONCE));
+  let [matching, listed] = [[], null];
+  const showMore = (rows) => {
+    list.append(...matching.slice(list.children.length, list.children.length + rows).map(caseRow));
     more.hidden = list.children.length === matching.length;
     more.textContent = `Show more (${whole(matching.length - list.children.length)} left)`;
   };
   const refresh = () => {
-    matching = matchingCases();
-    const all = matching.length === CASES.length;
-    status.textContent = all ? "" : `${whole(matching.length)} of ${count(CASES.length, "case")}`;
+    // A new label leaves the rows, and the reader's place among them, as they are, unless it changes what is listed.
+    const query = JSON.stringify({ ...caseQuery, terms: null });
+    if (query === listed && !(caseQuery.filter in TRIAL_FILTERS) && !caseQuery.terms.length) return;
+    const rows = query === listed ? Math.max(list.children.length, CASES_AT_ONCE) : CASES_AT_ONCE;
+    [matching, listed] = [matchingCases(), query];
+    const tally = matching.length < CASES.length && `${whole(matching.length)} of ${count(CASES.length, CASE_NOUN)}`;
+    const clear = () => setQuery({ check: "" });
+    refill(status, tally, caseQuery.check && button("chip.clipped", clear, { title: "Show all" }, `✕ ${pooled(caseQuery.check)}`));
     list.replaceChildren();
-    showMore();
+    showMore(rows);
   };
-  refresh();
-  return h("section.card.flush", h("div.toolbar", h("h2", "Cases"), status, caseControls(refresh)), list, more);
+  const toolbar = h("div.toolbar", h("h2", IS_IMPORT ? "Traces" : "Cases"), status, caseControls());
+  return h("section.card.flush", toolbar, labelsLine(), watching("cases", list, refresh), more);
 }
 
-function caseControls(refresh) {
-  const setter = (field, read) => (event) => {
-    caseQuery[field] = read(event.target.value);
-    refresh();
+function labelsLine() {
+  if (!CAN_LABEL || !TRIALS.length) return null;
+  const about = () => {
+    const disputed = TRIALS.filter(isDisputed).length;
+    if (!labels.size) return "Open a trial and press g or b to label it good or bad.";
+    return dotted(labelProgress(), disputed && `${count(disputed, "disagreement")} with the checks`);
   };
-  const filters = Object.entries(CASE_FILTERS).map(([name, keeps]) => {
-    const found = CASES.filter(keeps).length;
-    const radio = { type: "radio", name: "filter", value: name, checked: name === "All" ? "" : null };
-    return found && h("label", h("input", radio), name, " ", h("span.quiet", whole(found)));
-  });
-  const tags = [...new Set(CASES.flatMap((item) => item.tags))].sort();
-  const options = [h("option", { value: "" }, "Any tag"), tags.map((name) => h("option", { value: name }, name))];
-  const oninput = setter("words", (typed) => typed.toLowerCase().split(/\s+/).filter(Boolean));
-  return [
-    h("div.filters", { role: "radiogroup", "aria-label": "Show", onchange: setter("filter", String) }, filters),
-    tags.length && h("select", { "aria-label": "Tag", onchange: setter("tag", String) }, options),
-    h("input", { id: "search", type: "search", placeholder: "Search names and text", "aria-label": "Search", oninput }),
-  ];
+  return h(
+    "div.labels-line",
+    watching("cases", h("span.quiet"), (words) => refill(words, about())),
+    saveButton(),
+  );
 }
 
 function caseRow(item) {
-  const trial = tellingTrial(item);
-  const complaint = trial?.complaints[0]?.text;
+  const trial = openingTrial(item);
+  const [complaint, ...others] = trial?.complaints ?? [];
+  const term = trial && caseQuery.terms.find((each) => each.isInTrial(trial));
+  const prompt = IS_IMPORT && !term && trial && pooled(searchedTexts(trial)[0]);
   return h(
     "li.case",
-    outcomePill(item.outcome),
+    outcomePill(item.outcome, isOnlyACrash(item) ? "error" : undefined),
     h(
       "div.what",
-      h("a.name", { href: trialLink(item, trial), "data-stop": "" }, item.name),
+      h("a.name", { href: linkWithSearch(item, trial), "data-stop": "" }, item.name),
       caseTags(item),
       item.explanation && h("p", item.explanation),
-      complaint && h("p.quiet.clipped", oneLine(complaint, 300)),
-      item.diagnosis.length && fold("What changed", () => diagnosis(item)),
+      complaint && textBlock(pooled(complaint.text), "p.quiet", COMPLAINT_IN_A_ROW),
+      others.length && fold(count(others.length, "more complaint"), () => others.map(({ text }) => textBlock(pooled(text), "p.quiet"))),
+      prompt && h("p.quiet.clipped", oneLine(prompt)),
+      term && h("p.quiet.match", item.trials.length > 1 && `Trial ${trial.number}: `, matchInBrief(trial, term)),
+      diagnosisView(item),
     ),
-    !IS_AUDIT && [trialMarks(item, { most: MARKS_IN_A_ROW }), passRate(item)],
+    !IS_AUDIT && [trialMarks(item, { most: MARKS_IN_A_ROW }), !IS_IMPORT && passRate(item)],
     h("div.cost", item.trials.length && item.cost, costChange(item)),
   );
 }
 
+const isOnlyACrash = (item) => item.outcome === "noticed" && item.trials.every(hasCrashed);
+
 function caseTags(item) {
   return [
+    isOnlyACrash(item) && tag("only by a crash", "error"),
     item.knownFailing && tag("known failing"),
     item.flaky && tag("flaky", "error"),
     item.tags.map((name) => tag(name)),
   ];
 }
 
+const trialName = (trial) => `Trial ${trial.number}${trial.verdict ? `: ${trial.verdict}` : ""}`;
+
+/** A square for each trial, with a dot on it for the reader's label. */
 function trialMarks(item, { most = Infinity, current }) {
-  const mark = (trial) => {
-    const label = `Trial ${trial.number}: ${trial.verdict}`;
-    const tone = IS_AUDIT ? OUTCOME_TONES[item.outcome] : trial.verdict;
-    const link = { href: trialLink(item, trial), title: label, "aria-label": label };
-    return h(
-      `a.mark.${tone}`,
-      link,
-      trial === current && { "aria-current": "page" },
-      VERDICTS[tone]?.sign ?? "–",
-    );
-  };
+  const trials = item.trials.slice(0, most);
+  const marks = trials.map((trial) => {
+    const tone = IS_AUDIT ? OUTCOME_TONES[item.outcome] : (trial.verdict ?? "plain");
+    const place = { href: linkWithSearch(item, trial), "aria-current": trial === current ? "page" : null };
+    return h(`a.mark.${tone}`, place, VERDICTS[tone]?.sign ?? "–");
+  });
+  const showLabels = () =>
+    trials.forEach((trial, index) => {
+      const { label } = labelOf(trial);
+      const name = trialName(trial) + (label && `, labelled ${LABEL_WORDS[label]}`);
+      setAttributes(marks[index], { title: name, "aria-label": name, "data-label": label });
+    });
   const hidden = item.trials.length - most;
-  return h("div.marks", item.trials.slice(0, most).map(mark), hidden > 0 && h("small", `+${whole(hidden)}`));
+  return watching("cases", h("div.marks", marks, hidden > 0 && h("small", `+${whole(hidden)}`)), showLabels);
 }
 
 function passRate({ interval, passes, failures, rate, before, change }) {
@@ -143,13 +120,4 @@ function costChange({ before }) {
   if (!change) return null;
   const title = `${before.cost} a trial in the baseline`;
   return h("small", { title }, `${change > 0 ? "+" : "−"}${whole(Math.abs(change))}% a trial`);
-}
-
-function diagnosis(item) {
-  const diffLine = (text) => h(`span.${{ "+": "added", "-": "removed" }[text.trimStart()[0]] ?? ""}`, `${text}\n`);
-  const entry = (text) => {
-    const [first, ...rest] = text.split("\n");
-    return h("li", first, rest.length && h("pre.code.diff", rest.map(diffLine)));
-  };
-  return h("ul.diagnosis", item.diagnosis.map(entry));
 }

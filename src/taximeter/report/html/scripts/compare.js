@@ -8,7 +8,8 @@ const EVENT_VERBS = {
   result: "returns",
   failure: "fails",
 };
-const SHARED_EVENTS_SHOWN = 4;
+const SHARED_EVENTS_SHOWN = 2;
+const FEWEST_FOLDED = 5;
 const CONTEXT_CHARACTERS = 300;
 const SHORT_TEXT = 40;
 
@@ -22,9 +23,8 @@ function comparison(item, trial, versus) {
     [pairs[parting], "First difference"],
   ]);
   const row = (pair) => comparisonRow(pair, trials, landmarks.get(pair));
-  const folded = parting > 2 * SHARED_EVENTS_SHOWN ? parting - SHARED_EVENTS_SHOWN : 0;
   const setup = setupDifferences(parting < 0 ? pairs : pairs.slice(0, parting + 1));
-  const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => !call.sent && !call.text);
+  const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => !call.text && (!call.sent || hasTextGap(call)));
   return h(
     "section.comparison",
     { "aria-label": "Comparison" },
@@ -36,17 +36,39 @@ function comparison(item, trial, versus) {
       sideHeading(item, trial, (chosen) => [chosen, versus]),
       sideHeading(item, versus, (chosen) => [trial, chosen]),
     ),
-    folded && fold(`${count(folded, "earlier step")}, the same in both`, () => pairs.slice(0, folded).map(row)),
-    pairs.slice(folded).map(row),
+    stretches(pairs).map((stretch) =>
+      stretch.isDull && stretch.pairs.length >= FEWEST_FOLDED
+        ? fold(`${count(stretch.pairs.length, "step")}, the same in both`, () => stretch.pairs.map(row), "same")
+        : stretch.pairs.map(row),
+    ),
   );
+}
+
+/** Runs of pairs. A dull one has no difference or complaint, in it or close by. */
+function stretches(pairs) {
+  const matters = (pair) => differs(pair) || pair.some((event) => event.complaints.length);
+  const runs = [];
+  pairs.forEach((pair, index) => {
+    const near = pairs.slice(Math.max(index - SHARED_EVENTS_SHOWN, 0), index + SHARED_EVENTS_SHOWN + 1);
+    const isDull = !near.some(matters);
+    if (runs.at(-1)?.isDull !== isDull) runs.push({ isDull, pairs: [] });
+    runs.at(-1).pairs.push(pair);
+  });
+  return runs;
+}
+
+/** The difference in what was done, if there is one, and else the first in wording. */
+function goToDifference() {
+  const row = [...VIEW.querySelectorAll(".parting")].at(-1);
+  if (row) moveTo(row, Math.min(row.offsetHeight / innerHeight, 0.6));
 }
 
 function comparisonRow(pair, trials, landmark) {
   const reworded = differs(pair) && pair[0]?.shape === pair[1]?.shape;
   return h(
     `div.versus.${landmark ? "parting" : differs(pair) ? "" : "shared"}`,
-    { tabindex: -1, "data-stop": "" },
-    landmark && h("h2", `${landmark}: ${describeDifference(pair)}`),
+    { tabindex: -1, "data-stop": "", "data-call": pair[0]?.call && pair[0].call.index + 1 },
+    landmark && h("h2", `${landmark}: ${describeDifference(pair, trials)}`),
     pair.map((event, side) => eventCell(event, trials[side], reworded && pair[1 - side])),
   );
 }
@@ -57,7 +79,7 @@ function sideHeading(item, trial, pairWith) {
     location.hash = trialLink(item, left, { vs: right.number });
   };
   const option = (choice) =>
-    h("option", { selected: choice === trial ? "" : null }, `Trial ${choice.number}: ${choice.verdict}`);
+    h("option", { selected: choice === trial ? "" : null }, trialName(choice));
   return h(
     "div",
     outcomePill(trial.verdict),
@@ -74,16 +96,16 @@ function eventCell(event, trial, against) {
   const selector = ["tools", "result", "failure"].includes(kind) ? "pre.code" : "div.prose";
   const words = against ? markedText(text, against.text, selector) : textBlock(text, selector);
   return h(
-    `div.event.${trial.verdict}`,
+    `div.event.${trial.verdict ?? "plain"}`,
     { "--depth": call?.depth ?? 0 },
     h(
       "p.who",
       h("span.side.tag", `trial ${trial.number}`),
       isModel ? agentName(actor) : h("b", actor),
       h("span.quiet", EVENT_VERBS[kind]),
-      isModel && h("span.meter.quiet", call.price),
+      isModel && h("span.meter.quiet", shownPrice(call, trial)),
     ),
-    text ? words : h("p.quiet", "No text"),
+    text ? words : h("p.quiet", call ? noText(call) : "No text"),
     event.complaints.map(complaintView),
   );
 }

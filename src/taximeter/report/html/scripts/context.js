@@ -2,18 +2,26 @@
 
 function contextCard(trial) {
   const points = contextPoints(callsOf(trial));
-  const plots = [tokensPlot(points), costPlot(points)].filter(Boolean);
-  if (!plots.length) return null;
+  const contents = contentSeries(points);
+  const plots = [contentPlot(points, contents), tokensPlot(points, contents.length > 0), costPlot(points)];
+  if (!plots.some(Boolean)) return null;
   const label = "Context and cost by call; the arrow keys pick a call and Enter goes to it";
-  const figure = pickable(h("figure.chart.clickable", { "aria-label": label }, plots), points.length, {
-    initial: points.length - 1,
-    describe: (index) => describePoint(points, index),
+  const figure = h("figure.chart.clickable", { "aria-label": label }, plots);
+  const pick = pickable(figure, points.length, {
+    describe: (index) => [describePoint(points, index), describeContent(points[index].call, contents)],
     choose: (index) => goToCall(points[index].call.index + 1),
   });
-  return card("Context and cost", figure, contextNotes(points));
+  watching("selection", figure, () => {
+    const selected = figure.isConnected ? points.findIndex(({ call }) => call.index + 1 === selectedCall()) : -1;
+    const lastAnswer = points.findLastIndex(({ call }) => isAnswer(call));
+    pick(selected < 0 ? lastAnswer : selected);
+  });
+  const section = card("Context and cost", figure, contextNotes(points, retrievalsOf(trial)));
+  section.classList.add("context");
+  return section;
 }
 
-function tokensPlot(points) {
+function tokensPlot(points, isLow) {
   const mostSent = largest(points, (point) => point.input);
   if (!mostSent) return null;
   // In a long chat the savings would flatten what was really sent, so they may run off the top.
@@ -26,13 +34,13 @@ function tokensPlot(points) {
   return [
     h("h3", "Tokens sent"),
     plot(
-      { label: "Input tokens of each call", top, tick: SHORT.format },
+      { label: "Input tokens of each call", top, tick: SHORT.format, classes: isLow ? "low" : "" },
       series("dropped", (point) => [point.input, point.input + point.dropped]),
       series("cached", (point) => [0, point.cached]),
       agents.map(agentBars),
     ),
     legend([
-      ...agents.map((agent) => [agentClass(agent), agent]),
+      ...agents.map((agent) => [agentClass(agent), agentWord(agent)]),
       points.some((point) => point.cached) && ["cached", "from the cache"],
       points.some((point) => point.dropped) && ["dropped", "saved by compaction"],
     ]),
@@ -55,7 +63,7 @@ function costPlot(points) {
 
 /**
  * One point for each billed call. `dropped` estimates what compaction keeps out of it: the sum of the falls in its
- * agent's input across each compaction so far.
+ * agent's input across each compaction of this conversation so far.
  */
 function contextPoints(calls) {
   const threads = new Map();
@@ -67,21 +75,35 @@ function contextPoints(calls) {
       const input = call.input ?? 0;
       const point = { call, running, input, cached: Math.min(call.cacheRead ?? 0, input), dropped: 0 };
       const key = `${call.parent}/${call.parentTool}`;
-      if (!threads.has(key)) threads.set(key, { agents: new Map(), compactions: 0 });
+      if (!threads.has(key)) threads.set(key, { agents: new Map(), compactions: 0, compactedInTurn: null });
       const thread = threads.get(key);
-      if (call.agent === "compactor") thread.compactions += 1;
+      if (isCompactor(call)) Object.assign(thread, { compactions: thread.compactions + 1, compactedInTurn: call.turn });
       if (isAnswer(call) && input) point.dropped = noteInput(thread, call);
       return point;
     });
 }
 
+const messageCount = (call) => sum(call.sent ?? [], (piece) => (Array.isArray(piece) ? piece[1] : 1));
+
+/** Whether the history is back to how a conversation opens, as after `/new`, with no compaction to explain it. */
+function startsAfresh(call, last, thread) {
+  if (thread.compactedInTurn === call.turn) return false;
+  // With no messages kept, or with a history that the provider holds, only the tokens tell.
+  const isHidden = !call.sent || /"(previous_response_id|conversation)": ["{]/.test(call.settings);
+  if (isHidden) return call.input < last.input && last.compactions === thread.compactions;
+  return messageCount(call) <= last.opensWith;
+}
+
 function noteInput(thread, call) {
-  const last = thread.agents.get(call.agent) ?? { input: 0, dropped: 0, compactions: thread.compactions };
+  const earlier = thread.agents.get(call.agent);
+  const opening = { input: 0, dropped: 0, compactions: thread.compactions, opensWith: messageCount(call) };
+  const last = !earlier || startsAfresh(call, earlier, thread) ? opening : earlier;
   const fall = last.compactions < thread.compactions ? Math.max(last.input - call.input, 0) : 0;
   const dropped = last.dropped + fall;
   // A call in which the provider compacted is billed for the old history too, so the fall shows in the next one.
   const input = call.compacted && last.input ? last.input : call.input;
-  thread.agents.set(call.agent, { input, dropped, compactions: thread.compactions });
+  thread.agents.set(call.agent, { ...last, input, dropped, compactions: thread.compactions });
+  thread.compactedInTurn = null;
   if (call.compacted) thread.compactions += 1;
   return dropped;
 }
@@ -92,19 +114,20 @@ function describePoint(points, index) {
   const soFar = priceOf(points.slice(0, index + 1).map((point) => point.call));
   return dotted(
     `Call ${call.index + 1}`,
-    call.agent,
+    agentWord(call.agent),
     cached ? `${tokens} (${whole(cached)} cached)` : tokens,
-    `${soFar} so far`,
+    soFar !== "cost unknown" && `${soFar} so far`,
   );
 }
 
-function contextNotes(points) {
+function contextNotes(points, retrievals) {
   const [input, cached, dropped] = ["input", "cached", "dropped"].map((kind) => sum(points, (point) => point[kind]));
-  const compactor = points.map(({ call }) => call).filter((call) => call.agent === "compactor");
+  const compactor = points.map(({ call }) => call).filter(isCompactor);
   const paid = compactor.length ? `, for ${priceOf(compactor)} in ${count(compactor.length, "compactor call")}` : "";
   return h(
     "ul.footnotes",
     cached && h("li", `${percent(cached / input)} of ${count(input, "input token")} came from the cache.`),
     dropped && h("li", `Compaction saved about ${SHORT.format(dropped)} input tokens${paid}.`),
+    retrievals.length && h("li", `Embeddings and reranks are not drawn: ${priceOf(retrievals)} more.`),
   );
 }

@@ -1,133 +1,158 @@
 // A trial as a conversation: prompts, each model call with its tools, and subagents inside the tool that ran them.
 
-const STEP_ROLES = { compactor: "summarises the history", judge: "grades the reply" };
-const LONG_CONVERSATION = 40;
+const ASIDE_TAGS = { agent: "summarises the history", judge: "grades the reply" };
 const ORDINARY_STOPS = ["", "end_turn", "tool_use"];
+const ENDINGS = {
+  user: "The simulated user ended the conversation.",
+  max_turns: "The conversation ran out of turns before the simulated user was done.",
+  stop_at: "The trial was stopped at a tool call, which the agent never got.",
+};
+const GAP_TAGS = {
+  request: "request unknown",
+  tools: "may have used other tools",
+  parent: "may be a subagent’s",
+  redacted: "a key was cut out",
+};
 
 function conversation(trial) {
   const turns = turnsOf(trial);
   const empty = !trial.turns.length && !trial.calls.length && h("p.quiet", "No model call was metered.");
-  const length = trial.calls.length > LONG_CONVERSATION ? "long" : "";
+  const closing = [ENDINGS[trial.endedBy], ...(trial.notes ?? []).map(pooled)].filter(Boolean);
   return h(
-    `section.conversation.${length}`,
+    "section.conversation",
     { "aria-label": "Conversation" },
     empty,
     turns.map((turn) => turnView(turn, trial)),
+    closing.length && h(`p.notice.ending.${trial.endedBy === "max_turns" ? "error" : ""}`, closing.join("\n")),
   );
 }
 
+/** A log that prices none of the agent's calls says so once, in the trial's heading, and not on every call. */
+function isUnpriced(trial) {
+  trial.unpriced ??= IS_PAST && callsOf(trial).every((call) => call.role !== "agent" || call.rejected || call.unpriced);
+  return trial.unpriced;
+}
+
+/** Nor does a log that gives its usage on the last call alone. */
+const shownPrice = (call, trial) =>
+  call.unpriced && call.role === "agent" && (isUnpriced(trial) || (IS_PAST && call.input === undefined))
+    ? null
+    : call.price;
+
 function turnView(turn, trial) {
-  const calls = callsOf(trial);
   const logged = turn.prompt !== undefined;
-  const price = priceOf(withDescendants([...turn.calls, ...turn.judges]));
+  const billed = [...callsOfTurn(turn), ...turn.retrievals];
+  const price = billed.some((call) => shownPrice(call, trial)) && priceOf(billed);
+  const steps = (calls) => calls.map((call) => stepView(call, trial));
+  const words = (text, block) => (text ? block(text) : h("p.quiet", noText(...turn.calls)));
   return h(
     "div.turn",
-    trial.turns.length > 1 && h("h2.divider", `Turn ${turn.number}`, h("span", price)),
-    logged && speech("User", turn.prompt, "user"),
-    turn.calls.map((call) => [askedOf(call, logged ? null : "User"), stepView(call, calls)]),
+    trial.turns.length > 1 && h("h2.divider", `Turn ${turn.number}`, price && h("span", price)),
+    steps(turn.before),
+    logged && speech("User", "user", words(turn.prompt, textBlock)),
+    turn.calls.map((call) => [askedOf(call, logged ? null : "User"), stepView(call, trial)]),
     replyStandsApart(turn) &&
-      speech("Reply", turn.reply ?? "The agent did not answer.", turn.reply === null ? "silent" : ""),
-    turn.judges.map((call) => stepView(call, calls)),
+      (turn.reply === null ? speech("Reply", "silent", silence(trial)) : speech("Reply", "", words(turn.reply, replyBlock))),
+    retrievalsLine(turn.retrievals),
+    steps(turn.after),
     turn.complaints.map(complaintView),
   );
 }
 
-function speech(speaker, text, classes) {
-  return h(`div.speech.${classes}`, h("span.label", speaker), text ? textBlock(text) : h("p.quiet", "No text"));
+const speech = (speaker, classes, words) => h(`div.speech.${classes}`, h("span.label", speaker), words);
+
+function silence(trial) {
+  if (trial.endedBy === "stop_at") return h("p", "The agent was stopped before it could answer.");
+  return h("p", IS_PAST ? "The transcript has no answer to this." : "The agent did not answer.");
+}
+
+function retrievalsLine(calls) {
+  const listed = (field) => [...new Set(calls.map((call) => call[field]))].join(", ");
+  const what = `${count(calls.length, "call")} for ${listed("api")}`;
+  return calls.length && h("p.retrievals.quiet", dotted(what, listed("model"), priceOf(calls)));
 }
 
 /** What prompted a call. With no `speaker` the words are on the page already, and only attachments are added. */
 function askedOf(call, speaker) {
-  if (Object.hasOwn(STEP_ROLES, call.agent)) return null;
+  if (isAside(call)) return null;
   return call.asked.map((message) => [
-    speaker && message.role === "user" && message.text && speech(speaker, message.text, "user"),
+    speaker && message.role === "user" && message.text && speech(speaker, "user", textBlock(message.text)),
     message.attachments.map(attachmentView),
   ]);
 }
 
-function stepView(call, calls) {
-  const isAside = call.agent === "compactor" || call.agent === "judge";
-  const words =
-    call.text &&
-    (isAside ? fold(h("span.quiet", oneLine(call.text)), () => textBlock(call.text)) : textBlock(call.text));
-  const classes = [agentClass(call.agent), call.rejected && "rejected", call.complaints.length && "faulted"];
+function stepView(call, trial) {
+  const classes = [agentClass(call.agent), call.complaints.length && "faulted"];
+  classes.push(call.rejected && "rejected", call.unread && "unread", call.role !== "agent" && "aside");
+  const reasoning = ["Reasoning ", h("span.quiet", oneLine(call.reasoning))];
+  const number = call.index + 1;
   return h(
     `article.step.${classes.filter(Boolean).join(".")}`,
-    { id: `call-${call.index + 1}`, "aria-label": `Call ${call.index + 1}, ${call.agent}` },
-    stepHeading(call, calls),
-    call.reasoning && fold(["Reasoning ", h("span.quiet", oneLine(call.reasoning))], () => textBlock(call.reasoning)),
-    words,
+    { id: `call-${number}`, "data-call": number, "aria-label": `Call ${number}, ${agentWord(call.agent)}` },
+    stepHeading(call, trial),
+    call.reasoning && fold(reasoning, () => textBlock(call.reasoning), "searched"),
+    call.providerTools.map((tool) => h("div.tool", toolView(tool, call))),
+    stepWords(call),
     call.error && textBlock(call.error, "p.call-error"),
     call.complaints.map(complaintView),
-    call.tools.map((tool, index) => h("div.tool", toolView(tool), subagentView(callsUnder(call, index), calls))),
-    subagentView(callsUnder(call, undefined), calls),
+    call.tools.map((tool, index) => h("div.tool", toolView(tool, call), subagentView(callsUnder(call, index), trial))),
   );
 }
 
-function stepHeading(call, calls) {
+function stepWords(call) {
+  if (call.unseen) return h("p.quiet", "A connection to a provider that was not read. What was said in it is unknown.");
+  if (call.unread) return h("p.quiet", `What was said in this call${call.api && ` to ${call.api}`} is unknown.`);
+  if (!call.text) return call.gaps.includes("reply") && h("p.quiet", "Reply unknown: its text was not exported or kept.");
+  if (!isAside(call)) return replyBlock(call.text);
+  return fold(h("span.quiet", jsonInBrief(call.text)), () => replyBlock(call.text), "searched");
+}
+
+function stepHeading(call, trial) {
   const tokens =
     call.input !== undefined && `${whole(call.input)} in · ${call.output === undefined ? "?" : whole(call.output)} out`;
+  const price = shownPrice(call, trial);
   const summary = [
     h(
       "span.who",
       h("span.number", String(call.index + 1)),
       agentName(call.agent),
-      h("span.quiet", call.model),
+      h("span.quiet", call.model || (call.unread && call.provider)),
       stepTags(call),
     ),
-    h("span.meter", h("span.quiet", dotted(tokens, call.seconds && duration(call.seconds))), h("b", call.price)),
+    h("span.meter", h("span.quiet", dotted(tokens, call.seconds && duration(call.seconds))), price && h("b", price)),
   ];
-  const heading = fold(summary, () => callDetails(call, calls), "heading");
+  const heading = fold(summary, () => callDetails(call, callsOf(trial)), "heading");
   setAttributes(heading.firstChild, { "data-stop": "", title: "What was sent, and how it was priced" });
   return heading;
 }
 
+/** A grading's own judges may be replayed. The calls that it graded were paid for earlier. */
+const isReplay = (call) => call.replayed && (RUN.kind !== "grade" || call.role === "judge");
+
 function stepTags(call) {
   return [
-    Object.hasOwn(STEP_ROLES, call.agent) && tag(STEP_ROLES[call.agent]),
+    isAside(call) && ASIDE_TAGS[call.role] && tag(ASIDE_TAGS[call.role]),
     call.rejected && tag(call.status ? `rejected: HTTP ${call.status}` : "not reached", "error"),
-    call.cut && tag("cut short", "error"),
+    call.unread ? tag(call.unseen ? "unseen" : "unread", "error") : call.cut && tag("cut short", "error"),
     !ORDINARY_STOPS.includes(call.stop) && tag(call.stop, "error"),
+    !call.unread && call.gaps.map((gap) => GAP_TAGS[gap] && tag(GAP_TAGS[gap])),
     call.compacted && tag("compacted by the provider"),
     call.cacheRead && call.input && tag(`${percent(call.cacheRead / call.input)} cached`),
-    call.replayed && DATA.bill.replayedCalls < DATA.bill.total.calls && tag("replayed"),
+    isReplay(call) && DATA.bill.replayedCalls < DATA.bill.total.calls && tag("replayed"),
   ];
 }
 
-function toolView(tool) {
-  const outcome = tool.result === null ? "no result was sent" : oneLine(tool.result);
-  const summary = [
-    h("code.tool-name", tool.name),
-    tool.failed && tag("error", "fail"),
-    h("code", argumentsInBrief(tool.arguments)),
-    outcome && h("span.result.quiet", `→ ${outcome}`),
-  ];
-  const details = () => [
-    h("span.label", "Arguments"),
-    codeBlock(indented(tool.arguments) || "No text"),
-    tool.result !== null && [h("span.label", "Result"), codeBlock(indented(tool.result) || "No text")],
-  ];
-  return fold(summary, details, "tool-call");
-}
-
-/** `{"city": "Paris"}` as `city: "Paris"`. */
-function argumentsInBrief(text) {
-  if (!text.startsWith("{") || parsedJson(text) === undefined) return oneLine(text);
-  const unquoteKey = (string, colon) => (colon && /^"\w+":$/.test(string) ? string.replaceAll('"', "") : string);
-  return oneLine(text.slice(1, -1)).replace(/"(?:[^"\\]|\\.)*"(:)?/g, unquoteKey);
-}
-
-function subagentView(children, calls) {
+function subagentView(children, trial) {
   if (!children.length) return null;
   const all = withDescendants(children);
   const billed = all.filter((call) => !call.rejected).length;
   return h(
     `details.fold.subagent.${agentClass(children[0].agent)}`,
     { open: "" },
-    h("summary", h("span.quiet", dotted(`${count(billed, "call")} inside`, priceOf(all)))),
+    h("summary", h("span.quiet", dotted(`${count(billed, "call")} inside`, !isUnpriced(trial) && priceOf(all)))),
     h(
       "div.nested",
-      children.map((call) => [askedOf(call, null), stepView(call, calls)]),
+      children.map((call) => [askedOf(call, null), stepView(call, trial)]),
     ),
   );
 }
@@ -135,16 +160,4 @@ function subagentView(children, calls) {
 function complaintView({ text, isError }) {
   const label = h("span.label", isError ? "Error" : "Complaint");
   return h(`div.complaint.${isError ? "error" : "fail"}`, label, textBlock(text));
-}
-
-/** Moves to a call, and puts it in the address so that the link can be passed on. */
-function goToCall(number) {
-  const heading = document.getElementById(`call-${number}`)?.querySelector("summary");
-  if (!heading) return;
-  const query = new URLSearchParams(location.hash.slice(1));
-  query.set("call", number);
-  history.replaceState(null, "", `#${query}`);
-  for (let outer = heading.closest(".subagent"); outer; outer = outer.parentElement.closest(".subagent"))
-    outer.open = true;
-  moveTo(heading);
 }

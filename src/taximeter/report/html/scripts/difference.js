@@ -9,7 +9,7 @@ function eventsOf(trial) {
       ...(turn.prompt === undefined ? [] : [trialEvent("prompt", "user", turn.prompt)]),
       ...turn.calls.flatMap(callEvents),
       ...(replyStandsApart(turn) ? [trialEvent("reply", "agent", turn.reply ?? "The agent did not answer.")] : []),
-      ...turn.judges.flatMap(callEvents),
+      ...turn.after.filter((call) => call.role === "judge").flatMap(callEvents),
     ];
     events.at(-1)?.complaints.push(...turn.complaints);
     return events;
@@ -24,22 +24,28 @@ function trialEvent(kind, actor, text, { call, names = "", sameness = text } = {
 /** Words that come with a tool call, and attempts that the provider rejected, are noise and not a difference. */
 function callEvents(call) {
   if (call.rejected && !call.complaints.length) return [];
-  const asks = call.tools
-    .map((tool) => (tool.arguments === "{}" ? tool.name : `${tool.name} ${tool.arguments}`))
-    .join("\n");
-  const names = call.tools.map((tool) => tool.name).join(", ");
-  const sameness = call.tools.map((tool) => canonical(tool.arguments));
   const decision = call.tools.length
-    ? trialEvent("tools", call.agent, asks, { call, names, sameness })
+    ? toolsEvent(call, call.tools)
     : trialEvent("answer", call.agent, call.text || call.error, { call });
   decision.complaints.push(...call.complaints);
-  const results = call.tools.flatMap((tool, index) => {
-    const inside = callsUnder(call, index).flatMap(callEvents);
-    if (tool.result === null) return inside;
-    const result = trialEvent(tool.failed ? "failure" : "result", tool.name, tool.result, { call });
-    return [...inside, { ...result, relayed: inside.length > 0 && !tool.failed }];
-  });
-  return [decision, ...callsUnder(call, undefined).flatMap(callEvents), ...results];
+  return [
+    ...call.providerTools.flatMap((tool) => [toolsEvent(call, [tool]), ...resultEvents(call, tool, [])]),
+    decision,
+    ...call.tools.flatMap((tool, index) => resultEvents(call, tool, callsUnder(call, index).flatMap(callEvents))),
+  ];
+}
+
+function toolsEvent(call, tools) {
+  const ask = (tool) => (tool.arguments === "{}" ? tool.name : `${tool.name} ${lettersDecoded(tool.arguments)}`);
+  const names = tools.map((tool) => tool.name).join(", ");
+  const sameness = tools.map((tool) => canonical(tool.arguments));
+  return trialEvent("tools", call.agent, tools.map(ask).join("\n"), { call, names, sameness });
+}
+
+function resultEvents(call, tool, inside) {
+  if (tool.result === null) return inside;
+  const result = trialEvent(tool.failed ? "failure" : "result", tool.name, lettersDecoded(tool.result), { call });
+  return [...inside, { ...result, relayed: inside.length > 0 && !tool.failed }];
 }
 
 /** JSON with its keys in order. */
@@ -90,14 +96,19 @@ function differsInDeed(pair) {
   return differs(pair) && !(pair[0]?.shape === pair[1]?.shape && pair.every(isWording));
 }
 
-function describeDifference([one, other]) {
-  if (!one || !other) return "only one trial takes this step";
+function describeStep({ kind, actor, names }) {
+  if (kind === "tools") return `${actor} called ${names}`;
+  return `${actor} ${{ prompt: "spoke", result: "returned", failure: "failed" }[kind] ?? "answered"}`;
+}
+
+function describeDifference([one, other], trials) {
+  if (!one || !other) return `${describeStep(one ?? other)} only in trial ${trials[one ? 0 : 1].number}`;
   if (one.shape !== other.shape) {
     const bothDecided = one.actor === other.actor && (one.names || other.names);
     const choice = (event) => (event.names ? `called ${event.names}` : "answered");
     return bothDecided
       ? `${one.actor} ${choice(one)} in one trial and ${choice(other)} in the other`
-      : "the paths part";
+      : `${describeStep(one)} in one trial, and ${describeStep(other)} in the other`;
   }
   if (one.kind === "prompt") return "the prompts differ";
   if (one.kind === "tools") return `${one.actor} gave ${one.names} other arguments`;

@@ -1,7 +1,5 @@
 // Builds elements. Strings only ever become text nodes and attribute values.
 
-const LONG_TEXT = 2400;
-
 /** h("a.pill.fail", {href}, "text", child). Attributes are optional; empty children are skipped. */
 function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
@@ -40,23 +38,34 @@ function visible(text) {
     .replace(/[\u202d\u202e]/g, (override) => `\\u${override.charCodeAt(0).toString(16)}`);
 }
 
+const unbuiltFolds = new WeakMap();
+
 /** A folded section whose content is built when it is first opened. */
 function fold(summary, build, classes = "") {
-  const details = h(`details.fold.${classes}`, h("summary", summary));
-  details.addEventListener("toggle", () => details.append(h("div.folded", build())), { once: true });
+  const details = h(`details.fold.${classes}`, h("summary", summary), { ontoggle: () => buildFold(details) });
+  unbuiltFolds.set(details, build);
   return details;
 }
 
-/** Text as it was written. A long one shows its beginning until asked. */
-function textBlock(text, selector = "div.prose") {
-  if (text.length <= LONG_TEXT) return h(selector, { dir: "auto" }, text);
-  const showAll = () => block.replaceChildren(visible(text));
-  const more = h("button.link", { type: "button", onclick: showAll }, `Show all ${count(text.length, "character")}`);
-  const block = h(selector, { dir: "auto" }, text.slice(0, LONG_TEXT * 0.75), "… ", more);
-  return block;
+function buildFold(details) {
+  const build = unbuiltFolds.get(details);
+  if (unbuiltFolds.delete(details)) details.append(h("div.folded", build()));
+  return details.lastChild;
 }
 
-const codeBlock = (text) => textBlock(text, "pre.code");
+/** Opens it at once. The toggle event comes too late for code that goes on to measure the page. */
+function unfold(details) {
+  buildFold(details);
+  details.open = true;
+  return details;
+}
+
+function refill(element, ...parts) {
+  element.replaceChildren();
+  return fill(element, parts);
+}
+
+const button = (classes, onclick, ...content) => h(`button.${classes}`, { type: "button", onclick }, content);
 const tag = (label, tone = "") => h(`span.tag.${tone}`, label);
 const card = (title, ...content) => h("section.card", h("h2", title), content);
 
@@ -69,7 +78,28 @@ function facts(pairs, classes = "facts") {
   );
 }
 
-function moveTo(element, block = "center") {
-  element.focus({ preventScroll: true });
-  element.scrollIntoView({ block });
+const changeCounts = new Map();
+const watchers = new WeakMap();
+
+/** Runs `update` now, and again whenever `topic` has changed and the element is on the page. */
+function watching(topic, element, update) {
+  element.dataset.watches = topic;
+  watchers.set(element, { update, seen: changeCounts.get(topic) });
+  update(element);
+  return element;
+}
+
+function changed(topic) {
+  changeCounts.set(topic, (changeCounts.get(topic) ?? 0) + 1);
+  catchUp(topic);
+}
+
+/** Updates the elements that missed a change, as those of a page that was put aside have. */
+function catchUp(topic) {
+  for (const element of document.querySelectorAll(`[data-watches=${topic}]`)) {
+    const watcher = watchers.get(element);
+    if (watcher.seen === changeCounts.get(topic)) continue;
+    watcher.seen = changeCounts.get(topic);
+    watcher.update(element);
+  }
 }

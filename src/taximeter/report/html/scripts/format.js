@@ -5,7 +5,8 @@ const VERDICTS = {
   fail: { word: "Failed", sign: "✕" },
   error: { word: "No verdict", sign: "!" },
 };
-// How each word for a case or a sabotage is coloured, worst first. A recording is neither good nor bad.
+// How each word for a case or a sabotage is coloured, worst first.
+// A recording or a measurement is neither good nor bad.
 const OUTCOME_TONES = {
   unnoticed: "fail",
   fail: "fail",
@@ -15,6 +16,7 @@ const OUTCOME_TONES = {
   pass: "pass",
   "not applied": "plain",
   recorded: "plain",
+  measured: "plain",
 };
 const WHOLE = new Intl.NumberFormat("en");
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -62,29 +64,7 @@ function oneLine(text, most = 200) {
   return text.length > most ? `${line}…` : line;
 }
 
-function parsedJson(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Indents JSON by its punctuation alone, so numbers keep every digit. Other text is returned as it is. */
-function indented(text) {
-  if (!/^\s*[{[]/.test(text) || text.length > 200_000 || parsedJson(text) === undefined) return text;
-  let depth = 0;
-  const newLine = () => `\n${"  ".repeat(Math.min(depth, 20))}`;
-  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
-    if (token === "{" || token === "[") depth += 1;
-    if (token === "}" || token === "]") depth -= 1;
-    if (token === "{" || token === "[" || token === ",") return token + newLine();
-    if (token === "}" || token === "]") return newLine() + token;
-    return token === ":" ? ": " : token.trim();
-  });
-}
-
-function outcomePill(outcome) {
-  const tone = OUTCOME_TONES[outcome];
+function outcomePill(outcome, tone = OUTCOME_TONES[outcome]) {
+  if (!outcome) return null;
   return h(`span.pill.${tone}`, VERDICTS[tone] && h("span", { "aria-hidden": "true" }, VERDICTS[tone].sign), outcome);
 }

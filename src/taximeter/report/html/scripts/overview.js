@@ -8,28 +8,43 @@ const STOP_TITLES = {
 };
 
 function overview() {
-  const history = historyCard();
+  const beside = [failuresCard(), historyCard(), savingsCard()].filter(Boolean);
   return h(
     "div.stack",
     verdictBanner(),
     findingsCard(),
     runNotices(),
-    h(`div.${history ? "pair" : ""}`, billCard(), history),
+    h(`div.${beside.length ? "pair" : ""}`, billCard(), beside),
     casesCard(),
   );
 }
 
 function verdictBanner() {
-  const { title, tally } = ({ audit: auditHeadline, baseline: baselineHeadline }[RUN.kind] ?? evalHeadline)();
-  const tone = RUN.kind === "baseline" && RUN.verdict === "pass" ? "plain" : RUN.verdict;
+  const headlines = { audit: auditHeadline, baseline: baselineHeadline, import: importHeadline };
+  const { title, tally, tone = RUN.verdict } = (headlines[RUN.kind] ?? (RUN.measured ? measuredHeadline : evalHeadline))();
   const seal = VERDICTS[tone] && h("span.seal", { "aria-hidden": "true" }, VERDICTS[tone].sign);
-  const trials = IS_AUDIT ? ["Trials", whole(CASES.length)] : trialsFigure();
+  const figures = IS_IMPORT
+    ? usageFigures()
+    : [IS_AUDIT ? ["Trials", whole(CASES.length)] : trialsFigure(), reliabilityFigure(), timeFigure()];
   return h(
     `section.card.banner.${tone}`,
     h("div.headline", seal, h("div", h("h1", title), h("p", tally))),
-    facts([costFigure(), trials, reliabilityFigure(), RUN.seconds && ["Time", duration(RUN.seconds)]], "figures"),
+    facts([costFigure(), ...figures], "figures"),
   );
 }
+
+function usageFigures() {
+  const { calls, input, output } = DATA.bill.total;
+  const tokens = (number) => (calls && !number ? "unknown" : whole(number));
+  return [
+    ["Model calls", whole(calls)],
+    ["Tokens in", tokens(input)],
+    ["Tokens out", tokens(output)],
+  ];
+}
+
+/** How long a grading took says nothing about the agent. */
+const timeFigure = () => !IS_PAST && RUN.seconds && ["Time", duration(RUN.seconds)];
 
 const withVerdict = (verdict) => CASES.filter((item) => item.verdict === verdict).length;
 
@@ -51,8 +66,28 @@ function baselineHeadline() {
     failing && `${whole(failing)} with failed trials`,
     withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
   );
-  return { title: RUN.verdict === "pass" ? "Baseline recorded" : "Baseline not recorded", tally };
+  return { title: RUN.verdict === "pass" ? "Baseline recorded" : "Baseline not recorded", tally, tone: neverGreen() };
 }
+
+const neverGreen = () => (RUN.verdict === "pass" ? "plain" : RUN.verdict);
+
+/** With a minimum pass rate of 0 every case passes, so it is the trials that are counted. */
+function measuredHeadline() {
+  const failing = CASES.filter((item) => item.failures).length;
+  const tally = dotted(
+    `${whole(failing)} of ${count(CASES.length, "case")} had failed trials`,
+    withVerdict("fail") && `${whole(withVerdict("fail"))} failed`,
+    withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
+    "measured, with no minimum pass rate",
+  );
+  return { title: RUN.verdict === "pass" ? "Measured" : VERDICTS[RUN.verdict].word, tally, tone: neverGreen() };
+}
+
+const importHeadline = () => ({
+  title: count(CASES.length, "imported trace"),
+  tally: "No check has read them: taximeter grade does that",
+  tone: "plain",
+});
 
 function trialsFigure() {
   const [passes, failures, errors] = ["passes", "failures", "errors"].map((kind) => sum(CASES, (item) => item[kind]));

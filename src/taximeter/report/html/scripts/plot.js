@@ -12,13 +12,13 @@ function axisTop(most) {
   return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= most) * unit;
 }
 
-function plot({ label, top, tick, classes = "" }, ...shapes) {
+function plot({ label, top, tick, classes = "", overlay }, ...shapes) {
   const drawing = svg("svg", { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, preserveAspectRatio: "none" }, shapes);
   const ticks = h(
     "div.ticks",
     [top, top / 2, 0].map((value) => h("span", tick(value))),
   );
-  return h(`div.plot.${classes}`, { role: "img", "aria-label": label }, ticks, h("div.canvas", drawing));
+  return h(`div.plot.${classes}`, { role: "img", "aria-label": label }, ticks, h("div.canvas", drawing, overlay));
 }
 
 /** One path for a whole series of bars. `span(item, index)` gives a bar's two ends, or nothing. */
@@ -43,14 +43,17 @@ function line(values, top, classes, dotClass = () => "") {
   return svg("g", { class: classes }, path, values.length <= 40 && points.map(dot));
 }
 
-/** Lets a pointer or the arrow keys pick an item in the plots inside `figure`, and describes it below them. */
-function pickable(figure, slots, { initial, describe, choose }) {
+/**
+ * Lets a pointer or the arrow keys pick an item in the plots inside `figure`, and describes it below them.
+ * Returns the function that picks one.
+ */
+function pickable(figure, slots, { describe, choose }) {
   const readout = h("p.readout", { "aria-live": "polite" });
   let picked;
   const pick = (index) => {
     picked = Math.min(Math.max(index, 0), slots - 1);
     setAttributes(figure, { "--slots": slots, "--picked": picked });
-    readout.textContent = visible(describe(picked));
+    refill(readout, describe(picked));
   };
   const point = (event) => {
     const box = event.currentTarget.getBoundingClientRect();
@@ -64,8 +67,8 @@ function pickable(figure, slots, { initial, describe, choose }) {
   for (const canvas of figure.querySelectorAll(".canvas")) {
     setAttributes(canvas, { onpointermove: point, onpointerdown: point, onclick: () => choose?.(picked) });
   }
-  pick(initial);
-  return fill(figure, [{ tabindex: 0, onkeydown }, readout]);
+  fill(figure, [{ tabindex: 0, onkeydown }, readout]);
+  return pick;
 }
 
 const legend = (entries) =>

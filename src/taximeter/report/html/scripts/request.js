@@ -5,9 +5,10 @@ const MESSAGES_AT_ONCE = 12;
 function callDetails(call, calls) {
   const messages = messagesSent(call, calls);
   const offered = parsedJson(call.offered) ?? [];
-  const jsonFold = (title, text) => text && fold(title, () => codeBlock(indented(text)));
+  const jsonFold = (title, text) => text && fold(title, () => jsonBlock(text));
   return [
     callFacts(call),
+    call.gaps.includes("request") && h("p.quiet", "What was sent is unknown: its text was not exported or kept."),
     call.system && fold(["System prompt ", h("span.quiet", oneLine(call.system))], () => codeBlock(call.system)),
     messages.length && fold(`${count(messages.length, "message")} sent`, () => messageList(messages)),
     offered.length && fold(`${count(offered.length, "tool")} offered`, () => offered.map(offeredTool)),
@@ -21,14 +22,14 @@ function callFacts(call) {
     const among = parts.filter(([number]) => number).map(([number, kind]) => `${whole(number)} ${kind}`);
     return total === undefined ? "not reported" : whole(total) + (among.length ? ` (${among.join(", ")})` : "");
   };
+  const unspent = isReplay(call) ? "replayed, so not spent" : call.replayed && !call.unpriced && "paid earlier";
+  // A log does not give the status of a call that went well.
+  const status = call.status ? !(IS_PAST && call.status === 200) && `HTTP ${call.status}` : !call.unread && "no response";
   return facts([
     ["Model", dotted(call.model, call.provider, call.api)],
     ["Tokens in", tokens(call.input, [call.cacheRead, "read from the cache"], [call.cacheWrite, "written to it"])],
     ["Tokens out", tokens(call.output, [call.reasoningTokens, "reasoning"])],
-    [
-      "Price",
-      dotted(call.price, call.pricedAs && `priced as ${call.pricedAs}`, call.replayed && "replayed, so not spent"),
-    ],
+    ["Price", dotted(call.price, call.pricedAs && `priced as ${call.pricedAs}`, unspent)],
     ["Per million tokens", call.rates],
     [
       "Time",
@@ -37,7 +38,7 @@ function callFacts(call) {
         call.firstChunk && `first chunk after ${duration(call.firstChunk)}`,
       ),
     ],
-    ["Ended", dotted(call.stop, call.status ? `HTTP ${call.status}` : "no response")],
+    ["Ended", dotted(call.stop, status)],
     ["Id", dotted(call.id, call.inferred && "its trial was inferred from the thread that made it")],
   ]);
 }
@@ -56,8 +57,8 @@ function sentMessage(message) {
     h("span.label", message.failed ? "tool error" : message.role),
     h(
       "div",
-      message.text && textBlock(message.text),
-      message.tools.map((tool) => codeBlock(`${tool.name} ${tool.arguments}`)),
+      message.text && (message.role === "tool" ? jsonBlock : textBlock)(message.text),
+      message.tools.map((tool) => codeBlock(`${tool.name} ${lettersDecoded(tool.arguments)}`)),
       message.attachments.map(attachmentView),
     ),
   );

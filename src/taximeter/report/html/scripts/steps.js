@@ -1,12 +1,18 @@
 // Arranges a trial's calls as turns and a tree, for the conversation, the waterfall and the comparison.
 
-/** The calls in `calls` that ran under a call's tool, or under the call itself when `toolIndex` is undefined. */
+/** The calls that ran under a call's tool. */
 const callsUnder = (call, toolIndex) => call.children.filter((child) => child.parentTool === toolIndex);
 const withDescendants = (calls) => calls.flatMap((call) => [call, ...withDescendants(call.children)]);
-const isAnswer = (call) => !call.rejected && call.agent !== "judge" && call.agent !== "compactor";
+const isCompactor = (call) => call.role === "agent" && call.agent === "compactor";
+const isAside = (call) => call.role !== "agent" || isCompactor(call);
+const isAnswer = (call) => !call.rejected && !call.unread && !isAside(call);
+const hasTextGap = (call) => call.gaps.includes("request") || call.gaps.includes("reply");
+const noText = (...calls) => (calls.some(hasTextGap) ? "Unknown: the text was not exported or kept" : "No text");
+const callsOfTurn = (turn) => withDescendants([...turn.before, ...turn.calls, ...turn.after]);
 
 /**
- * Turns, each with its top-level `calls`, then its `judges`, and the complaints that name no call.
+ * Turns, each with the agent's top-level `calls`, and the complaints that name no call. The simulated user's calls
+ * come `before` the prompt that they wrote. Judges, and a user who reads the reply and leaves, come `after`.
  * A trial that logged no turns is one turn with no prompt.
  */
 function turnsOf(trial) {
@@ -18,8 +24,10 @@ function turnsOf(trial) {
   const turns = (logged.length ? logged : [{}]).map((turn, index) => ({
     ...turn,
     number: index + 1,
+    before: [],
     calls: [],
-    judges: [],
+    after: [],
+    retrievals: [],
     complaints: [],
   }));
   const turnNumbered = (number) => turns[number - 1] ?? turns.at(-1);
@@ -28,13 +36,20 @@ function turnsOf(trial) {
     const parent = calls[call.parent];
     Object.assign(call, { children: [], complaints: [], depth: parent ? parent.depth + 1 : 0 });
     if (parent) parent.children.push(call);
-    else turnNumbered(call.turn)[call.agent === "judge" ? "judges" : "calls"].push(call);
+    else placeInTurn(call, turnNumbered(call.turn));
   }
+  for (const call of retrievalsOf(trial)) turnNumbered(call.turn).retrievals.push(call);
   for (const { text, call, turn } of trial.complaints) {
-    (calls[call] ?? turnNumbered(turn)).complaints.push({ text, isError: IS_SESSION || trial.verdict === "error" });
+    const isError = IS_SESSION || trial.verdict !== "fail";
+    (calls[call] ?? turnNumbered(turn)).complaints.push({ text: pooled(text), isError });
   }
   trial.arranged = turns;
   return turns;
+}
+
+function placeInTurn(call, turn) {
+  const writesPrompt = call.role === "user" && !turn.calls.length && turn.before.every((each) => each.rejected);
+  (call.role === "agent" ? turn.calls : writesPrompt ? turn.before : turn.after).push(call);
 }
 
 /** Whether the agent's reply needs showing apart, because it is not what the model last said. */

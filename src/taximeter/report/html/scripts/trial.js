@@ -1,26 +1,24 @@
 // The pages that show calls: a trial of a case, a chat or traced program, and the calls outside any trial.
 
+const SHORT_CONVERSATION = 8;
+const NO_TRIAL = { turns: [], complaints: [], checks: [], calls: [] };
+
 function trialPage({ item, trial, versus }) {
   const body = !trial
-    ? h("p.notice", "This case never ran.")
+    ? !item.trials.length && h("p.notice", "This case never ran.")
     : versus
       ? comparison(item, trial, versus)
-      : trialBody(trial, trialFindings(trial));
+      : [trialBody(trial), CAN_LABEL && labelDock(trial)];
   return h("div.stack", caseNavigation(item), caseHeading(item, trial, versus), body);
 }
 
-function sessionPage(trial) {
-  const { total } = DATA.bill;
-  const figures = [
-    costFigure(),
-    ["Model calls", whole(total.calls)],
-    ["Tokens in", whole(total.input)],
-    ["Tokens out", whole(total.output)],
-    RUN.seconds && ["Time", duration(RUN.seconds)],
-  ];
+function sessionPage({ item }) {
+  const trial = item?.trials[0];
   const title = h("div", h("h1", RUN.kind === "chat" ? "Chat" : "Trace"), h("p", h("code", RUN.suite)));
-  const banner = h("section.card.banner", h("div.headline", title), facts(figures, "figures"));
-  return h("div.stack", banner, runNotices(), trialBody(trial, tracebackView(trial), billCard()));
+  const figures = facts([costFigure(), ...usageFigures(), timeFigure()], "figures");
+  const banner = h("section.card.banner", h("div.headline", title), figures);
+  const body = trialBody(trial ?? NO_TRIAL, billCard(), savingsCard());
+  return h("div.stack", banner, runNotices(), body, trial && labelDock(trial));
 }
 
 function otherCallsPage() {
@@ -29,19 +27,19 @@ function otherCallsPage() {
     "div.stack",
     h("nav.crumbs", h("a", { href: "#" }, "← Back to the run")),
     h("section.card", h("h1", "Calls outside any trial"), h("p.quiet", about)),
-    trialBody({ turns: [], complaints: [], calls: DATA.otherCalls.calls }),
+    trialBody({ ...NO_TRIAL, ...DATA.otherCalls }),
   );
 }
 
-function trialBody(trial, findings, ...moreCards) {
+function trialBody(trial, ...moreCards) {
   const side = h("aside.stack", { "aria-label": "Cost and time" }, contextCard(trial), waterfallCard(trial), moreCards);
-  return h("div.trial", h("div.stack", findings, conversation(trial)), side);
+  const main = h("div.stack", !IS_SESSION && checksCard(trial), tracebackView(trial), conversation(trial));
+  return h(`div.trial.${trial.calls.length > SHORT_CONVERSATION ? "long" : ""}`, main, side);
 }
 
-/** The cases before and after this one among those that the search and filters keep. */
+/** The cases before and after this one among those that the search and filters keep. A label may take it off the list. */
 function neighbours(item) {
-  const kept = matchingCases();
-  const cases = kept.includes(item) ? kept : CASES;
+  const cases = CASES.filter((each) => each === item || keptTrials(each));
   const position = cases.indexOf(item);
   return {
     previous: cases[position - 1],
@@ -51,38 +49,37 @@ function neighbours(item) {
 }
 
 function caseNavigation(item) {
-  const { previous, next, place } = neighbours(item);
-  const link = (to, rel, label) => to && h("a", { rel, href: trialLink(to, tellingTrial(to)), title: to.name }, label);
-  return h(
-    "nav.crumbs",
-    { "aria-label": "Cases" },
-    h("a", { href: "#" }, "← All cases"),
-    h("span.quiet", `Case ${place}`),
-    link(previous, "prev", "Previous"),
-    link(next, "next", "Next"),
-  );
+  const link = (to, rel, label) => to && h("a", { rel, href: linkWithSearch(to), title: to.name }, label);
+  return watching("cases", h("nav.crumbs", { "aria-label": "Cases" }), (crumbs) => {
+    const { previous, next, place } = neighbours(item);
+    refill(
+      crumbs,
+      h("a", { href: "#" }, `← All ${CASE_NOUN}s`),
+      h("span.quiet", `${IS_IMPORT ? "Trace" : "Case"} ${place}`),
+      link(previous, "prev", "Previous"),
+      link(next, "next", "Next"),
+    );
+  });
 }
 
 function caseHeading(item, trial, versus) {
-  const changed = item.diagnosis.length && fold("What changed", () => diagnosis(item));
-  if (changed) changed.open = !versus && trial?.verdict !== "pass";
   return h(
     "section.card.case-heading",
     h(
       "div.title",
-      outcomePill(item.outcome),
+      outcomePill(item.outcome, isOnlyACrash(item) ? "error" : undefined),
       h("h1", item.name),
       caseTags(item),
-      (item.trials.length > 1 || item.before) && passRate(item),
+      !IS_IMPORT && (item.trials.length > 1 || item.before) && passRate(item),
     ),
     item.explanation && h("p", item.explanation),
-    changed,
-    trial &&
+    diagnosisView(item, { shown: trial, open: !versus && trial?.verdict !== "pass" }),
+    item.trials.length &&
       h(
         "div.trial-picker",
         trialMarks(item, { current: trial }),
-        h("span", h("b", `Trial ${trial.number}: ${trial.verdict}`), " ", h("span.quiet", trialFigures(trial))),
-        compareLink(item, trial, versus),
+        trial && h("span", !IS_IMPORT && h("b", trialName(trial)), " ", h("span.quiet", trialFigures(trial))),
+        trial && compareLink(item, trial, versus),
       ),
   );
 }
@@ -95,7 +92,8 @@ function trialFigures(trial) {
     trial.seconds && duration(trial.seconds),
     trial.cost,
     pricedAs && `priced as ${pricedAs}`,
-    billed.length && billed.every((call) => call.replayed) && "replayed",
+    billed.length && billed.every(isReplay) && "replayed",
+    { max_turns: "ran out of turns", stop_at: "stopped at a tool call", user: "ended by the user" }[trial.endedBy],
   );
 }
 
@@ -114,17 +112,6 @@ function compareLink(item, trial, versus) {
   );
 }
 
-/** Every complaint ahead of the conversation, with a way to its step. One short exchange needs no such index. */
-function trialFindings(trial) {
-  const entry = ({ text, call }) => {
-    const jump =
-      call !== null && h("button.link", { type: "button", onclick: () => goToCall(call + 1) }, `Call ${call + 1}`);
-    return h("li", oneLine(text, 400), " ", jump);
-  };
-  const needed = trial.complaints.length && (trial.calls.length > 2 || trial.turns.length > 1);
-  return [needed && h(`ul.notice.findings.${trial.verdict}`, trial.complaints.map(entry)), tracebackView(trial)];
-}
-
 function tracebackView({ traceback }) {
-  return traceback && fold("Traceback", () => h("pre.code", pooled(traceback)), "notice");
+  return traceback && fold("Traceback", () => h("pre.code", pooled(traceback)), "notice.searched");
 }

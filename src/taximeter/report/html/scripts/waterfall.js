@@ -5,7 +5,7 @@ function waterfallCard(trial) {
   const spans = timeSpans(turns);
   if (!spans.some((span) => span.call.seconds)) return null;
   const total = largest(spans, (span) => span.start + span.call.seconds);
-  const replayed = spans.some((span) => span.call.replayed);
+  const replayed = spans.some((span) => isReplay(span.call));
   const waited = spans.some((span) => span.wait > 0);
   return card(
     [
@@ -25,10 +25,13 @@ function waterfallCard(trial) {
   );
 }
 
+/** A grading's judges ran long after the conversation did. */
+const isOfItsTime = (call) => RUN.kind !== "grade" || call.role !== "judge";
+
 function timeSpans(turns) {
   let elapsed = 0;
   return turns.flatMap((turn) => {
-    const calls = withDescendants([...turn.calls, ...turn.judges]);
+    const calls = callsOfTurn(turn).filter(isOfItsTime);
     const began = calls.reduce((earliest, call) => Math.min(earliest, call.start), Infinity);
     const following = new Map(calls.map((call) => [call.previous, call]));
     const spans = calls.map((call) => {
@@ -48,11 +51,11 @@ function waterfallRow({ call, start, wait }, total) {
     "li",
     h(
       `button.${agentClass(call.agent)}.${call.rejected ? "rejected" : ""}`,
-      { type: "button", tabindex: -1, title: dotted(doing, call.price), onclick: () => goToCall(call.index + 1) },
+      { type: "button", tabindex: -1, title: dotted(doing, !call.unpriced && call.price), onclick: () => goToCall(call.index + 1) },
       h("span.number", String(call.index + 1)),
-      h("span.clipped", { "--depth": call.depth }, call.agent, " ", h("span.quiet", doing)),
+      h("span.clipped", { "--depth": call.depth }, agentWord(call.agent), " ", h("span.quiet", doing)),
       h("span.track", stretch("model", start, call.seconds), wait > 0 && stretch("wait", start + call.seconds, wait)),
-      h("span.quiet", duration(call.seconds)),
+      h("span.quiet", call.seconds && duration(call.seconds)),
     ),
   );
 }
