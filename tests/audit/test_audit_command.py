@@ -121,9 +121,9 @@ def test_it_is_stored_as_one_run_that_show_and_cost_read(project, provider):
 def test_a_store_without_text_keeps_no_suggested_check(project):
     project.suite()
     project.audit("--store", "no-text")
-    notes = Store.open().load().notes
-    assert "unnoticed: hide the tool 'calculator'" in notes
-    assert not any("\n" in note for note in notes)
+    findings = Store.open().load().findings
+    assert ("unnoticed", "hide the tool 'calculator'") in [(each.outcome, each.sabotage) for each in findings]
+    assert not any(each.advice for each in findings)
 
 
 def test_json_can_have_stdout_to_itself(project):

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import re
 import pytest
 from support.provider import Reply
 
@@ -53,6 +54,6 @@ def test_a_broken_search_is_red_and_is_pointed_at(make, provider, monkeypatch, t
     assert (run.exit_code, run.cases[0].explanation) == (1, "passed 10/10 before, 0/5 now: not luck")
     [diagnosis] = run.cases[0].diagnosis
     finding, passing, failing = diagnosis.splitlines()
-    assert finding.startswith("first difference, at step 1 inside research: search returned")
+    assert re.match(r"first difference in trial \d+, at step 1 inside research: search returned", finding)
     assert passing.startswith("  passing: search(")
     assert failing.startswith("  failing: search(")

@@ -1,4 +1,5 @@
 import pytest
+import re
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -137,7 +138,7 @@ def test_a_regression_comes_with_its_diagnosis(make, against):
     _, results, _ = against(make.trials(SOLID, make.research()), {"a": broken})
     model, route = results["a"].diagnosis
     assert model == "main: model changed from small to smaller"
-    assert route.startswith("first difference, at step 1 inside research: search returned something else")
+    assert re.match(r"first difference in trial \d+, at step 1 inside research: search returned something else", route)
 
 
 @given(st.lists(st.tuples(st.integers(0, 10), st.text("PPFE", min_size=1, max_size=6)), min_size=1, max_size=8))

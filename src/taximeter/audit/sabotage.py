@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from taximeter.evals.side_effects import Guard, SideEffects
 from taximeter.records import COMPACTOR, Call, ToolCall
-from taximeter.wire.edits import blank_system, hide_tool, spoil_results
-from taximeter.wire.shapes import Api, ParsedResponse
+from taximeter.wire.edits import blank_system, change_results, hide_tool
+from taximeter.wire.shapes import Api, ParsedResponse, ResultChange
 
 Kind = Literal["hide_tool", "spoil_results", "blank_system"]
 
@@ -83,11 +83,15 @@ class Tamperer(Guard):
             return hide_tool(api, body, target)
         if kind == "blank_system":
             return blank_system(api, body) if call.agent == target and call.system.strip() else body
-        # By id and not by name, which would spoil the results in few-shot examples too.
-        return spoil_results(api, body, self._ids_asked_for(call), SPOILED_RESULT)
+        return change_results(api, body, self._spoil)
 
-    def _ids_asked_for(self, call: Call) -> set[str]:
-        """Some frameworks give a tool call an id of their own, so its name and arguments count as well."""
-        asked = [(each.name, each.arguments) for each in self._asked]
-        echoes = [echo for message in call.messages for echo in message.tool_calls]
-        return {each.id for each in self._asked} | {echo.id for echo in echoes if (echo.name, echo.arguments) in asked}
+    def _spoil(self, result: ToolCall) -> ResultChange | None:
+        """Only results that this trial's model asked for, and so not those in few-shot examples.
+
+        Ids alone will not do: some frameworks make up their own, and on some APIs they repeat from turn to turn.
+        """
+        was_asked = any(
+            (each.name, each.arguments) == (result.name, result.arguments) or (each.id == result.id and "#" not in each.id)
+            for each in self._asked
+        )
+        return ResultChange(SPOILED_RESULT) if was_asked else None

@@ -93,7 +93,7 @@ def command(
     ):
         loaded = load_suites(suites, keyword, tags or ())
         plan = run.plan(only_failed(loaded, run_name(suites), options.store_folder) if failed else loaded)
-        gate = gate_for(plan.cases, options, partial=bool(keyword or tags or failed))
+        gate = gate_for(plan.cases, options, run.ignore, partial=bool(keyword or tags or failed))
         where = nullcontext((plan, None)) if ray is None else on_cluster(ray, run, plan, keyword, tags or ())
         with where as (plan, executor):
             run_blocking(run_cases(run, plan, gate, executor))

@@ -80,7 +80,7 @@ class EvalSession:
                 if not options.replay and (stop := self._refusals.stop_for(connection)):
                     opened.limits.halt(stop)
                 try:
-                    run = await run_cases(opened, plan, gate_for(plan.cases, options, partial=True))
+                    run = await run_cases(opened, plan, gate_for(plan.cases, options, opened.ignore, partial=True))
                 finally:  # An interrupted case is paid for too.
                     if opened.started:
                         self._keep(_as_shown(opened.record, stored_as), plan.fingerprints[plan.cases[0].name])

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from taximeter.concurrency import run_blocking
 from taximeter.evals.cases import Case
+from taximeter.evals.diagnosis.noise import Patterns
 from taximeter.evals.gate.protocol import Gate
 from taximeter.evals.gate.threshold import ThresholdGate
 from taximeter.evals.suite import Suite
@@ -47,13 +48,13 @@ async def _evaluate(agent: object, cases: Cases, keywords: Keywords, *, printed:
     suite = Suite(name=options.name, folder=Path.cwd(), cases=as_cases(cases), load_agent=lambda: agent)
     with open_run("eval", options, sinks) as run:
         plan = run.plan([suite])
-        return await run_cases(run, plan, gate_for(plan.cases, options))
+        return await run_cases(run, plan, gate_for(plan.cases, options, run.ignore))
 
 
-def gate_for(cases: Sequence[Case], options: Options, *, partial: bool = False) -> Gate:
-    """`partial` says that the cases are only some of the suite's."""
+def gate_for(cases: Sequence[Case], options: Options, ignore: Patterns = (), *, partial: bool = False) -> Gate:
+    """A diagnosis passes over text that `ignore` matches. `partial` says that the cases are only some of the suite's."""
     if options.baseline is None:
-        return ThresholdGate(cases, 1 if options.trials is None else options.trials, options.min_pass_rate)
+        return ThresholdGate(cases, 1 if options.trials is None else options.trials, options.min_pass_rate, ignore)
     from taximeter.evals.gate.baseline_file import read_baseline
     from taximeter.evals.gate.regression import BaselineGate
 
@@ -64,4 +65,5 @@ def gate_for(cases: Sequence[Case], options: Options, *, partial: bool = False) 
         min_pass_rate=options.min_pass_rate,
         max_cost_rise=options.max_cost_rise,
         partial=partial,
+        ignore=ignore,
     )

@@ -8,6 +8,7 @@ from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.diagnosis.behaviour import Behaviour, diagnose
+from taximeter.evals.diagnosis.noise import Patterns
 from taximeter.evals.diagnosis.setups import setup_changes
 from taximeter.evals.diagnosis.spending import Spending, explain_rise
 from taximeter.evals.gate.baseline_file import Baseline, RecordedCase
@@ -46,8 +47,10 @@ class BaselineGate:
         min_pass_rate: float | None = None,
         max_cost_rise: float | None = None,
         partial: bool = False,
+        ignore: Patterns = (),
     ) -> None:
-        self._usual = ThresholdGate(cases, 1 if screen is None else screen, min_pass_rate)
+        self._usual = ThresholdGate(cases, 1 if screen is None else screen, min_pass_rate, ignore)
+        self._ignore = ignore
         self._unguarded = {case.name: why for case in cases if (why := _why_unguarded(case, baseline))}
         self._guarded = {case.name: baseline.cases[case.name] for case in cases if case.name not in self._unguarded}
         names = {case.name for case in cases}
@@ -72,7 +75,7 @@ class BaselineGate:
             result,
             before=recorded.before,
             explanation="; ".join(filter(None, (_explanation(sample), cost.explanation))),
-            diagnosis=_diagnosis(recorded, sample, cost, diagnosed),
+            diagnosis=_diagnosis(recorded, sample, cost, diagnosed, self._ignore),
         )
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
@@ -190,13 +193,13 @@ def _explanation(sample: Sample) -> str:
     return tally if any(sample.failed) or sample.errors else ""
 
 
-def _diagnosis(recorded: RecordedCase, sample: Sample, cost: CostFinding, dropped: bool) -> tuple[str, ...]:
+def _diagnosis(recorded: RecordedCase, sample: Sample, cost: CostFinding, dropped: bool, ignore: Patterns) -> tuple[str, ...]:
     if not dropped and cost.state != "risen":
         return ()
     now = Behaviour.of(sample.decided)
     return (
         *explain_rise(recorded.spending, Spending.of(cost.evidence)),
-        *(diagnose(recorded.behaviour, now) if dropped else setup_changes(recorded.behaviour.setups, now.setups)),
+        *(diagnose(recorded.behaviour, now, ignore) if dropped else setup_changes(recorded.behaviour.setups, now.setups, ignore)),
     )
 
 

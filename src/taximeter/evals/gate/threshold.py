@@ -7,6 +7,7 @@ from math import ceil
 from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
 from taximeter.evals.diagnosis.behaviour import diagnose_flaky
+from taximeter.evals.diagnosis.noise import Patterns
 from taximeter.evals.gate.protocol import TrialsByCase
 from taximeter.evals.gate.stopping import MOST_RECORDED, can_guard
 from taximeter.evals.gate.verdicts import result_of, run_verdict, some_names
@@ -19,8 +20,9 @@ class ThresholdGate:
 
     adaptive = False
 
-    def __init__(self, cases: Sequence[Case], trials: int = 1, min_pass_rate: float | None = None) -> None:
+    def __init__(self, cases: Sequence[Case], trials: int = 1, min_pass_rate: float | None = None, ignore: Patterns = ()) -> None:
         _check_trials(trials)
+        self._ignore = ignore
         for rate in (min_pass_rate, *(case.min_pass_rate for case in cases)):
             if rate is not None and not 0 <= rate <= 1:
                 raise UsageError(f"the minimum pass rate must be between 0 and 1, such as 0.8, not {rate}")
@@ -33,7 +35,7 @@ class ThresholdGate:
 
     def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
         rate = self._min_pass_rate if case.min_pass_rate is None else case.min_pass_rate
-        return replace(_against_threshold(case, trials.get(case.name, ()), self._trials, rate), measured=rate == 0)
+        return replace(_against_threshold(case, trials.get(case.name, ()), self._trials, rate, self._ignore), measured=rate == 0)
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
         verdict, notes = run_verdict(results)
@@ -84,7 +86,7 @@ def let_through(results: Sequence[CaseResult]) -> list[str]:
     ]
 
 
-def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float) -> CaseResult:
+def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float, ignore: Patterns) -> CaseResult:
     result = result_of(case, trials, "error")
     total = max(planned, len(trials))
     needed = ceil(rate * total - 1e-9)  # 0.7 * 10 is a hair over 7 in floating point
@@ -96,7 +98,7 @@ def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: 
     explanation = _tally(result, total) if total > 1 or not trials else ""
     if total > 1 and trials and (verdict != "pass" or result.passes < total):
         explanation += f"; needs {needed}/{total}"
-    diagnosis = diagnose_flaky(trials) if verdict == "fail" else ()
+    diagnosis = diagnose_flaky(trials, ignore) if verdict == "fail" else ()
     return replace(result, verdict=verdict, explanation=explanation, diagnosis=diagnosis)
 
 
