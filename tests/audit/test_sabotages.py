@@ -5,10 +5,13 @@ import pytest
 import yaml
 from support.provider import Failure, Reply, assistant
 
+from taximeter import Case
 from taximeter.audit.advice import advise
+from taximeter.audit.findings import Probe
+from taximeter.audit.planning import Witness
 from taximeter.audit.sabotage import SPOILED_RESULT, Sabotage, Tamperer
 from taximeter.evals.side_effects import SideEffects
-from taximeter.records import Call, Trace, Trial
+from taximeter.records import Call, Complaint, ToolCall, Trace, Trial
 from taximeter.store.reader import Store
 
 STRICT = {"checks": [{"tool_call": "calculator"}, {"reply_contains": "42"}]}
@@ -199,3 +202,13 @@ def test_a_suggested_judge_quotes_whole_sentences(system, quoted):
     trial = Trial(case="a", number=1, verdict="pass", trace=Trace([Call(system=system)]))
     advice = advise(Sabotage("blank_system", "main"), [(trial, trial)])
     assert advice.argument == f"The assistant follows these instructions: {quoted}"
+
+
+def test_a_trial_that_went_wrong_before_the_sabotage_is_not_counted_as_noticing():
+    def trial(verdict, *tools):
+        calls = [Call(id=tool, tool_calls=(ToolCall(tool),)) for tool in tools]
+        return Trial(case="a", verdict=verdict, complaints=(Complaint("no"),), trace=Trace([*calls, Call(id="last")]))
+
+    witness = Witness(Case("a", "hi"), trial("pass", "search"))
+    assert Probe.of(witness, trial("fail", "search"), {"last"}).outcome == "noticed"
+    assert Probe.of(witness, trial("fail", "refund", "search"), {"last"}).outcome == "undecided"

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -79,3 +80,22 @@ def test_on_a_terminal_the_reply_streams_and_ctrl_c_gives_the_total(provider, tm
         finally:
             process.kill()
     assert provider.requests[0].prompt == "hello"
+
+
+def test_each_conversation_gets_the_fixtures_state_and_stop_at_holds(provider, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "counter.py").write_text(
+        "from taximeter import Agent\n"
+        "def world():\n    yield []\n    print('cleaned up')\n"
+        "def wipe() -> str:\n    'Wipe.'\n    print('wiped')\n    return ''\n"
+        "def agent(prompt, state):\n"
+        "    state.append(prompt)\n"
+        "    return Agent(tools=[wipe]).send(prompt) if prompt == 'wipe' else f'count {len(state)}'\n"
+    )
+    (tmp_path / "suite.yaml").write_text("agent: counter.py:agent\nfixture: counter.py:world\nstop_at: [wipe]\n")
+    provider.script(Reply(tools=[("wipe", {})]))
+    said = CliRunner().invoke(build_app(), ["chat", "suite.yaml"], input="a\nwipe\nb\n/new\nc\n").output
+    assert re.findall(r"count \d|cleaned up|wiped|kept this", said) == [
+        *("count 1", "kept this", "count 3", "cleaned up"),
+        *("count 1", "cleaned up"),
+    ]

@@ -1,8 +1,8 @@
 """The whole path, on the real demo agent: record, break a tool, run again."""
 
+import re
 from itertools import count
 
-import re
 import pytest
 from support.provider import Reply
 

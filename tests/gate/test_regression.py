@@ -1,5 +1,6 @@
-import pytest
 import re
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -91,7 +91,8 @@ class Tamperer(Guard):
         Ids alone will not do: some frameworks make up their own, and on some APIs they repeat from turn to turn.
         """
         was_asked = any(
-            (each.name, each.arguments) == (result.name, result.arguments) or (each.id == result.id and "#" not in each.id)
+            (each.name, each.arguments) == (result.name, result.arguments)
+            or (each.id == result.id and "#" not in each.id)
             for each in self._asked
         )
         return ResultChange(SPOILED_RESULT) if was_asked else None

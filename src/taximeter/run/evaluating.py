@@ -52,7 +52,7 @@ async def _evaluate(agent: object, cases: Cases, keywords: Keywords, *, printed:
 
 
 def gate_for(cases: Sequence[Case], options: Options, ignore: Patterns = (), *, partial: bool = False) -> Gate:
-    """A diagnosis passes over text that `ignore` matches. `partial` says that the cases are only some of the suite's."""
+    """A diagnosis skips what `ignore` matches. `partial` says that the cases are only some of the suite's."""
     if options.baseline is None:
         return ThresholdGate(cases, 1 if options.trials is None else options.trials, options.min_pass_rate, ignore)
     from taximeter.evals.gate.baseline_file import read_baseline

@@ -193,13 +193,19 @@ def _explanation(sample: Sample) -> str:
     return tally if any(sample.failed) or sample.errors else ""
 
 
-def _diagnosis(recorded: RecordedCase, sample: Sample, cost: CostFinding, dropped: bool, ignore: Patterns) -> tuple[str, ...]:
+def _diagnosis(
+    recorded: RecordedCase, sample: Sample, cost: CostFinding, dropped: bool, ignore: Patterns
+) -> tuple[str, ...]:
     if not dropped and cost.state != "risen":
         return ()
     now = Behaviour.of(sample.decided)
     return (
         *explain_rise(recorded.spending, Spending.of(cost.evidence)),
-        *(diagnose(recorded.behaviour, now, ignore) if dropped else setup_changes(recorded.behaviour.setups, now.setups, ignore)),
+        *(
+            diagnose(recorded.behaviour, now, ignore)
+            if dropped
+            else setup_changes(recorded.behaviour.setups, now.setups, ignore)
+        ),
     )
 
 

@@ -20,7 +20,9 @@ class ThresholdGate:
 
     adaptive = False
 
-    def __init__(self, cases: Sequence[Case], trials: int = 1, min_pass_rate: float | None = None, ignore: Patterns = ()) -> None:
+    def __init__(
+        self, cases: Sequence[Case], trials: int = 1, min_pass_rate: float | None = None, ignore: Patterns = ()
+    ) -> None:
         _check_trials(trials)
         self._ignore = ignore
         for rate in (min_pass_rate, *(case.min_pass_rate for case in cases)):
@@ -35,7 +37,9 @@ class ThresholdGate:
 
     def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
         rate = self._min_pass_rate if case.min_pass_rate is None else case.min_pass_rate
-        return replace(_against_threshold(case, trials.get(case.name, ()), self._trials, rate, self._ignore), measured=rate == 0)
+        return replace(
+            _against_threshold(case, trials.get(case.name, ()), self._trials, rate, self._ignore), measured=rate == 0
+        )
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
         verdict, notes = run_verdict(results)
