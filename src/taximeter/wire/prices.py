@@ -13,6 +13,7 @@ from taximeter.wire.hosts import Address, address_of
 from taximeter.wire.pricing import table
 from taximeter.wire.pricing.adjustments import listed_tariff
 from taximeter.wire.pricing.bounds import bounds_of, longest_output
+from taximeter.wire.pricing.cache_rules import cacheable
 from taximeter.wire.pricing.own_rates import own_name, read_own_rates
 from taximeter.wire.pricing.tariff import EXACT, SEARCH_FEES, Tariff
 from taximeter.wire.shapes import Api, ParsedResponse, Part, Price, Usage
@@ -131,6 +132,8 @@ class Pricer:
         costs: list[Decimal | None] = []
         rates: dict[str, Decimal] = {}
         for part in parsed.parts or ([Part(parsed.usage)] if parsed.usage else []):
+            if self._price_as is not None:
+                part = _as_cached_by(self._price_as, at, part)
             if part.model and part.model != table.without_version(parsed.model):
                 entry = _listing(url, part.model, part.model, hint).entry
                 tariff = self._tariff(part, self._own_tariff(part.model), entry, url, at, None, parsed.regional)
@@ -249,6 +252,17 @@ def _on_provider(provider: str, answered: str, requested: str) -> table.PriceEnt
     if not answered or table.without_version(answered) == requested:
         names.append(requested)
     return next((entry for name in names if (entry := table.find(provider, name))), None)
+
+
+def _as_cached_by(model: str, at: float, part: Part) -> Part:
+    """A prefix that one model cached may be shorter than the least that another caches."""
+    read, written = cacheable(model, at, part.usage.cache_read_tokens, part.usage.cache_write_tokens)
+    if (read, written) == (part.usage.cache_read_tokens, part.usage.cache_write_tokens):
+        return part
+    extras = {name: count for name, count in part.extras.items() if not name.startswith("cache_")}
+    if for_an_hour := min(part.extras.get("cache_write_1h_tokens", 0), written):
+        extras["cache_write_1h_tokens"] = for_an_hour
+    return replace(part, usage=replace(part.usage, cache_read_tokens=read, cache_write_tokens=written), extras=extras)
 
 
 def _trusted_charge(parsed: ParsedResponse, url: str) -> Decimal | None:
