@@ -20,6 +20,16 @@ StopCause = Literal["interrupted", "budget", "provider", "usage"]
 _MOST_K = 10
 
 
+def wilson_interval(hits: int, count: int) -> tuple[float, float] | None:
+    """Wilson's 95% interval of a share, or None when nothing was counted."""
+    if not count:
+        return None
+    rate, z = hits / count, 1.959964
+    centre = (rate + z * z / (2 * count)) / (1 + z * z / count)
+    reach = z * sqrt(rate * (1 - rate) / count + (z / (2 * count)) ** 2) / (1 + z * z / count)
+    return (0.0 if rate == 0 else centre - reach), (1.0 if rate == 1 else centre + reach)
+
+
 def new_run_id() -> str:
     return os.urandom(4).hex()
 
@@ -84,12 +94,7 @@ class CaseResult:
     @property
     def interval(self) -> tuple[float, float] | None:
         """Wilson's 95% interval of the pass rate."""
-        rate, count, z = self.pass_rate, self.passes + self.failures, 1.959964
-        if rate is None:
-            return None
-        centre = (rate + z * z / (2 * count)) / (1 + z * z / count)
-        reach = z * sqrt(rate * (1 - rate) / count + (z / (2 * count)) ** 2) / (1 + z * z / count)
-        return (0.0 if rate == 0 else centre - reach), (1.0 if rate == 1 else centre + reach)
+        return wilson_interval(self.passes, self.passes + self.failures)
 
     @property
     def cost(self) -> Cost:
