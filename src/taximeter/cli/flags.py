@@ -10,7 +10,11 @@ from taximeter.errors import UsageError
 Suites = Annotated[list[Path], Argument(metavar="SUITE", help="Suite files: YAML, JSON or Python.")]
 Model = Annotated[
     str | None,
-    Option("--model", metavar="MODEL", help="anthropic:NAME, openai:NAME, ollama:NAME, local or local:FILE.gguf."),
+    Option(
+        "--model",
+        metavar="MODEL",
+        help="anthropic:, openai:, gemini:, bedrock: or ollama: and a name; local or local:FILE.gguf.",
+    ),
 ]
 Keyword = Annotated[
     list[str] | None, Option("-k", metavar="TEXT", help="Only the cases whose name contains this. Repeatable.")

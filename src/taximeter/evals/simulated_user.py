@@ -71,7 +71,9 @@ class SimulatedUser:
     async def _ask(self, turns: Sequence[TurnLog], task: str) -> str:
         said = [f"{who}: {_one_line(text)}" for t in turns for who, text in (("You", t.prompt), ("Assistant", t.reply))]
         question = "\n".join(["The conversation so far:", *said, "", task]) if turns else task
-        request = Request(system=self._system(opening=not turns), history=[HistoryEntry(Message("user", question))])
+        request = Request(
+            system=self._system(opening=not turns), history=[HistoryEntry(Message("user", question))], must_finish=True
+        )
         try:
             with in_role("user"):
                 answer = await resolve_model(self.model).complete(request)

@@ -15,6 +15,7 @@ from taximeter.evals.simulated_user import SimulatedUser
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.validate import load_hooks
 from taximeter.models.choose import resolve_model
+from taximeter.models.fixes import valid_names
 from taximeter.models.local import LocalModel
 from taximeter.models.protocol import Model
 from taximeter.run.options import Options
@@ -71,7 +72,8 @@ class Plan:
         """The tools with side effects that this case's trials really run. A trial that is only graded runs none."""
         target = self.targets.get(case.name)
         suites = (suite for suite in self.suites if suite.cases and self.targets.get(suite.cases[0].name) is target)
-        return [tool for suite in suites for tool in suite.side_effects if target and tool not in case.stop_at]
+        tools = [tool for suite in suites for tool in suite.side_effects if target and tool not in case.stop_at]
+        return [*tools, *valid_names(tools).values()]
 
     async def close_targets(self) -> None:
         for target in dict.fromkeys(self.targets.values()):
