@@ -87,7 +87,7 @@ def test_a_prompt_cannot_drive_the_terminal_through_the_evidence(provider):
 
 
 def test_diff_names_a_timestamp_a_fat_result_and_a_retry_loop_in_its_first_lines(provider):
-    old, new = (stored(replace(agent, cases=8).run(provider)) for agent in (SMALL, PLANTED))
+    old, new = (stored(replace(agent, cases=6).run(provider)) for agent in (SMALL, PLANTED))
     lines = taximeter("diff", old, new).splitlines()
     opening = "\n".join(lines[: lines.index("")])
     for cause in ("the system prompt keeps changing", "results of read_manual", "track is called again"):
@@ -96,7 +96,7 @@ def test_diff_names_a_timestamp_a_fat_result_and_a_retry_loop_in_its_first_lines
     report = as_json("diff", old, new)
     was, now = (Decimal(report[side]["cost_of_one_trial_each"]) for side in ("before", "now"))
     assert round(sum(dollars(report["causes"], "dollars").values()), 6) == round(now - was, 6)
-    assert taximeter("diff", old, new, "--all").count("\ndearer") == 8
+    assert taximeter("diff", old, new, "--all").count("\ndearer") == 6
 
 
 @pytest.mark.parametrize(

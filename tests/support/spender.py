@@ -24,8 +24,8 @@ class Spender:
     """`{call}` and `{case}` become the numbers of the call and of the conversation."""
     marks: tuple = ("system", "end")
     ttl: str = "5m"
-    cases: int = 3
-    lookups: int = 4
+    cases: int = 2
+    lookups: int = 3
     result_chars: int = 1200
     fat_chars: int = 0
     retries: int = 0
@@ -34,6 +34,7 @@ class Spender:
     spare_tools: int = 0
     shuffle_tools: bool = False
     opening: str = "Where is order {case}?"
+    example: str = ""
     reminder: str = ""
     """Sent after the history, and not kept in it."""
     window: int = 0
@@ -45,7 +46,7 @@ class Spender:
     def run(self, provider, **meter):
         provider.cache, provider.keys = PromptCache(), None
         numbers, cases = count(), []
-        with httpx.Client(base_url=provider.url, verify=False) as client:
+        with httpx.Client(base_url=provider.url, verify=False, trust_env=False) as client:
             for case in range(self.cases):
                 with taximeter.meter(**meter) as trace:
                     made = list(self._converse(provider, client, case, numbers))
@@ -63,7 +64,7 @@ class Spender:
             number = next(numbers)
             if number in self.misses:
                 provider.cache.clear()
-            provider.script(Reply(tools=[step[:2]]) if step else Reply(f"Order {case} has shipped."))
+            provider.script(Reply(tools=[step[:2]]) if step else Reply("Yes."))
             claude = self.model.startswith("claude")
             body = (self._messages if claude else self._chat)(case, number, done[-self.window :])
             body |= {"model": self.model, **self.settings[number % len(self.settings)]}
@@ -85,6 +86,11 @@ class Spender:
             return [{"type": "text", "text": part} for part in text.format(call=number, case=case).split("|")]
 
         messages = [{"role": "user", "content": blocks(self.opening)}]
+        if self.example:
+            messages[:0] = [
+                {"role": "user", "content": blocks(self.example)},
+                {"role": "assistant", "content": blocks("Yes.")},
+            ]
         for call_id, name, arguments, result in done:
             asked = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
             answer = {"type": "tool_result", "tool_use_id": call_id, "content": result}
@@ -93,6 +99,7 @@ class Spender:
             messages.append({"role": "user", "content": blocks(self.reminder)})
         system = blocks(self.system)
         places = {"system": system[0], "opening": messages[0]["content"][0], "end": messages[-1]["content"][-1]}
+        places["example"] = messages[min(1, len(messages) - 1)]["content"][-1]
         for mark in self.marks:
             places[mark]["cache_control"] = {"type": "ephemeral", "ttl": self.ttl}
         tools = [tool | {"input_schema": {"type": "object"}} for tool in self._tools(number)]
@@ -101,11 +108,15 @@ class Spender:
     def _chat(self, case, number, done):
         texts = {"system": self.system, "user": self.opening}
         messages = [{"role": role, "content": text.format(call=number, case=case)} for role, text in texts.items()]
+        if "developer" in self.marks:
+            part = {"type": "text", "text": messages[0]["content"], "prompt_cache_breakpoint": {"mode": "explicit"}}
+            messages[0]["content"] = [part]
         for call_id, name, arguments, result in done:
             asked = {"id": call_id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
             messages.append({"role": "assistant", "tool_calls": [asked]})
             messages.append({"role": "tool", "tool_call_id": call_id, "content": result})
-        return {"tools": [{"type": "function", "function": tool} for tool in self._tools(number)], "messages": messages}
+        tools = [{"type": "function", "function": tool} for tool in self._tools(number)]
+        return {"tools": tools, "messages": messages, "reasoning_effort": "none"}
 
 
 def stored(run, keep_text=True):

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import median
 
-from taximeter.costs.cache import CacheModel, CachePlan, Place
+from taximeter.costs.breakpoints import CachePlan, Place
+from taximeter.costs.cache import CacheModel
 from taximeter.costs.edit_wording import FIXES, SUMMARIES, describe_edit
 from taximeter.costs.layouts import Change
 from taximeter.costs.rates import Bands, Rates
@@ -17,7 +18,11 @@ _WORTH_MORE_WORK = 1.03
 _MOSTLY = 0.9
 _MOST_CALLS_NAMED = 5
 _PREFIX_ORDER: tuple[Change, ...] = ("tools", "tool_set", "system", "settings", "opening", "history")
-_PLACES: dict[Place, str] = {"system": "at the end of the system prompt", "end": "on the last block of every request"}
+_PLACES: dict[Place, str] = {
+    "system": "at the end of the system prompt",
+    "examples": "on the message before the last",
+    "end": "on the last block of every request",
+}
 
 
 class CacheSavings:
@@ -59,7 +64,9 @@ class CacheSavings:
         changes = [change for change in changes if change in best.still]
         fix = " ".join(FIXES[change] for change in changes)
         if best.places != self._plan.places:
-            unasked = "" if self._model.has_breakpoints else " No request asks for caching either, and it needs both."
+            unasked = (
+                "" if self._model.breakpoints.asked_for else " No request asks for caching either, and it needs both."
+            )
             fix += f"{unasked} {self._breakpoint_fix(best)}"
         elif best.ttl != self._plan.ttl:
             fix += f" The cache would also expire between calls, and it needs both. {self._lifetime_fix()}"
@@ -75,7 +82,7 @@ class CacheSavings:
     def _add_breakpoints(self) -> None:
         if best := self._best(self._with_more_breakpoints(self._plan)):
             again = sum(new.read - old.read for old, new in zip(self.bands, self._tried[best], strict=True))
-            asked = self._model.has_breakpoints
+            asked = self._model.breakpoints.asked_for
             summary = "the breakpoints leave part of the prefix uncached" if asked else "caching is never asked for"
             detail = f"{again:,} tokens that had been sent before were paid for in full."
             self._adopt("no_caching", best, summary, detail, self._breakpoint_fix(best))
@@ -84,8 +91,10 @@ class CacheSavings:
         if self._rules.style == "automatic":
             return []
         additions: list[set[Place]] = [{"end"}, {"system"}, {"end", "system"}]
+        if any(billed.previous is None and billed.history.depth > 1 for billed in self._model.calls):
+            additions += [{"examples"}, {"examples", "end"}]
         plans = [replace(plan, places=plan.places | added) for added in additions]
-        if self._model.has_breakpoints:
+        if self._model.breakpoints.asked_for:
             return plans
         return plans if self._best(plans) else self._with_longer_lifetime(plans)
 

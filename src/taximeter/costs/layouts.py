@@ -1,13 +1,12 @@
 """Each prompt as a cache sees it: as it was sent, or as it would be if what keeps changing were held still."""
 
-import json
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
 from taximeter.costs.analysis import CostAnalysis
-from taximeter.costs.prompts import BilledCall, History, Piece
+from taximeter.costs.prompts import BilledCall, History, Piece, json_text
 from taximeter.wire.lenient_json import as_dict
 from taximeter.wire.pricing.cache_rules import CacheRules
 
@@ -99,7 +98,7 @@ class Layouts:
     def _only_appended(self, billed: BilledCall, previous: BilledCall) -> History:
         """The history that the call would have sent had no earlier message been edited or dropped."""
         history = billed.history
-        reply = history.earliest(lambda node: node.replies == history.replies)
+        reply = history.last_reply()
         if not history.starts_with(previous.history):
             self._rewritten.add(billed)
             # One large cut is a compaction, which gives up the cache on purpose.
@@ -161,7 +160,7 @@ class Layouts:
             value: Any = billed.call.settings.get(name)
             value = as_dict(value).get(inner) if inner and value else value
             unset = value is None or (name == "tool_choice" and value in ("auto", {"type": "auto"}))
-            values.append("" if unset else json.dumps(value, sort_keys=True, default=str))
+            values.append("" if unset else json_text(value))
         return tuple(values)
 
 

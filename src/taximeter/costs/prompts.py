@@ -4,6 +4,7 @@ Histories form a tree, so a call that adds two messages to a long conversation a
 """
 
 import json
+import reprlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, count
@@ -95,6 +96,10 @@ class History:
             node = node._jump if node._jump.depth >= depth else node.parent
         return node
 
+    def last_reply(self) -> "History":
+        """The history up to its last assistant message, which is empty if it has none."""
+        return self.earliest(lambda node: node.replies == self.replies)
+
     def starts_with(self, other: "History") -> bool:
         return self.at(other.depth) is other
 
@@ -150,8 +155,7 @@ class PromptTree:
     def tools(self, tools: tuple[ToolSpec, ...]) -> Piece:
         if not tools:
             return self.nothing
-        # The order of keys is kept, because a cache matches the text.
-        texts = [_json(tool.to_dict()) for tool in tools]
+        texts = [json_text(tool.to_dict()) for tool in tools]
         key = ("tools", *texts)
         if key not in self._pieces:
             parts = [(Content("tools", tool.name), _bytes(text)) for tool, text in zip(tools, texts, strict=True)]
@@ -160,7 +164,7 @@ class PromptTree:
 
     def message(self, message: Message, tool: str = "", reply_of: Call | None = None) -> Piece:
         """`tool` is the tool whose result it is."""
-        asked = tuple((each.id, each.name, _json(each.arguments)) for each in message.tool_calls)
+        asked = tuple((each.id, each.name, json_text(each.arguments)) for each in message.tool_calls)
         key = (message.role, message.text, asked, message.tool_call_id, message.is_error, message.attachments, tool)
         if key not in self._pieces:
             content = Content(message.role)
@@ -188,6 +192,7 @@ class _TraceReader:
     def __init__(self, tree: PromptTree, number: int, case: str | None) -> None:
         self._tree, self._number, self._case = tree, number, case
         self._replies: dict[Hashable, BilledCall] = {}
+        self._answers: dict[History, BilledCall] = {}
         self._held: dict[str, BilledCall] = {}
         self._latest: dict[Hashable, tuple[tuple[Message, ...], History]] = {}
         self._starts: dict[Hashable, History] = {}
@@ -197,7 +202,7 @@ class _TraceReader:
 
     def read(self, call: Call) -> BilledCall:
         tree, thread = self._tree, (call.role, call.agent, call.parent_id, call.parent_tool_call_id)
-        held = next((_json(call.settings[name]) for name in _HELD_BY_PROVIDER if call.settings.get(name)), None)
+        held = next((json_text(call.settings[name]) for name in _HELD_BY_PROVIDER if call.settings.get(name)), None)
         readable = bool(call.messages or call.system) and "request" not in call.gaps and not is_retrieval(call)
         tools = system = tree.nothing
         if not readable:
@@ -210,10 +215,9 @@ class _TraceReader:
                 reply = Message("assistant", previous.call.text, previous.call.tool_calls)
                 history = self._extended(previous.history, (reply, *call.messages))
             else:
-                said = next((message for message in reversed(call.messages) if message.role == "assistant"), None)
-                previous = self._replies.get(_reply_key(said)) if said else None
                 start = tree.hidden(held) if held else self._starts.get(thread, tree.root)
                 history = self._history(call.messages, start, (thread, start))
+                previous = self._carried_on(history)
         billed = BilledCall(
             replace(call, system="", messages=(), offered_tools=()),
             self._case,
@@ -229,13 +233,22 @@ class _TraceReader:
         self._remember(billed, thread)
         return billed
 
+    def _carried_on(self, history: History) -> BilledCall | None:
+        """Two conversations can get the same reply, so the call that was sent the same history comes first."""
+        reply = history.last_reply()
+        if reply.piece.message is None or reply.piece.role != "assistant":
+            return None
+        writer = self._answers.get(reply.parent) or self._replies.get(_reply_key(reply.piece.message))
+        # An example in the prompt is no reply, even if a model once said the same.
+        return None if writer is None or writer.history.starts_with(reply) else writer
+
     def _remember(self, billed: BilledCall, thread: Hashable) -> None:
         call = billed.call
         if call.text or call.tool_calls:
-            self._replies[_reply_key(call)] = billed
+            self._replies[_reply_key(call)] = self._answers[billed.history] = billed
         for name in (call.response_id, call.settings.get("conversation")):
             if name and billed.readable:
-                self._held[_json(name)] = billed
+                self._held[json_text(name)] = billed
         for tool_call in call.tool_calls:
             self._tool_names[tool_call.id] = self._asked[call.id, tool_call.id] = tool_call.name
         if call.stop_reason == "compaction" and not call.text:
@@ -304,4 +317,12 @@ def _bytes(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
-_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
+def json_text(value: object) -> str:
+    """Keys keep their order, because a cache matches the text. A model can write arguments that JSON cannot hold."""
+    try:
+        return _encode(value)
+    except (TypeError, ValueError, RecursionError):
+        return reprlib.repr(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from taximeter.costs.analysis import CostAnalysis
-from taximeter.costs.cache import CacheModel, CachePlan, rules_for
+from taximeter.costs.breakpoints import CachePlan
+from taximeter.costs.cache import CacheModel, fitted_model, rules_for
 from taximeter.costs.cache_savings import CacheSavings
 from taximeter.costs.prompts import BilledCall
 from taximeter.costs.rates import Bands, Rates, effective_rates, paid_bands
@@ -71,7 +72,7 @@ class Savings:
         rates = [effective_rates(billed.call) for billed in calls]
         bands, rules = [paid_bands(billed.call) for billed in calls], rules_for(calls)
         if rules:
-            model = CacheModel(analysis, calls, rules)
+            model = fitted_model(analysis, calls, rules)
             caching = CacheSavings(model, rates)
             self.findings += caching.findings
             self.notes += _cache_notes(model, rates, caching.findings)
@@ -120,6 +121,8 @@ def _cache_notes(model: CacheModel, rates: Sequence[Rates], findings: Sequence[S
             f"In {counted(missed, 'call')} of {first.agent}, the provider cached less than its rules say, though the "
             "prefix had not changed. That is not the agent's doing, and is not counted as a saving."
         )
+        if model.rules.skips_instructions and first.api == "responses":
+            yield f"{first.model} is reported not to cache top-level `instructions`. A developer message is cached."
     unseen = [billed for billed in model.calls if not billed.readable and (billed.call.input_tokens or 0) >= minimum]
     if len(unseen) > 1 and not any(bands.cached for bands in model.reported):
         yield (
@@ -128,7 +131,8 @@ def _cache_notes(model: CacheModel, rates: Sequence[Rates], findings: Sequence[S
         )
     if findings:
         return
-    if expired := sum(prediction.idle > 0 for prediction in model.predicted):
+    pairs = zip(model.predicted, model.reported, strict=True)
+    if expired := sum(expected.idle > 0 and paid.read <= expected.bands.read for expected, paid in pairs):
         yield f"The cache had expired before {counted(expired, 'call')} of {first.agent}. Keeping it costs more."
     elif model.rules.style == "opt_in" and any(bands.written_long for bands in model.reported):
         now, shorter = (sum(map(Rates.input_cost, rates, model.bands(CachePlan(ttl=ttl)))) for ttl in (None, "5m"))

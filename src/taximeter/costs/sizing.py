@@ -7,7 +7,16 @@ the output tokens of the call that wrote it. Bytes only divide what was first se
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from taximeter.costs.prompts import UNKNOWN, BilledCall, Content, History, Piece, PromptTree, used_provider_tools
+from taximeter.costs.prompts import (
+    UNKNOWN,
+    BilledCall,
+    Content,
+    History,
+    Piece,
+    PromptTree,
+    json_text,
+    used_provider_tools,
+)
 from taximeter.costs.rates import reported_bands
 from taximeter.costs.variants import Variants
 from taximeter.records import Call
@@ -174,7 +183,7 @@ def reply_parts(call: Call) -> Tokens:
     parts: Tokens = defaultdict(float)
     parts[Content("output")] = len(call.text) or not call.tool_calls
     for tool_call in call.tool_calls:
-        parts[Content("output", tool_call.name)] += len(tool_call.name) + len(str(tool_call.arguments)) + 1
+        parts[Content("output", tool_call.name)] += len(tool_call.name) + len(json_text(tool_call.arguments)) + 1
     return parts
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from taximeter.costs.analysis import CostAnalysis
-from taximeter.costs.prompts import BilledCall, History
+from taximeter.costs.prompts import BilledCall, History, json_text
 from taximeter.costs.rates import Bands, Rates
 from taximeter.costs.saving import Saving, SavingKind, as_dollars
 from taximeter.records import ToolCall
@@ -46,7 +46,7 @@ class Repeats:
         for billed in sorted(calls, key=lambda billed: billed.trace):
             if not billed.readable:
                 continue
-            settings = repr(sorted(billed.call.settings.items()))
+            settings = json_text(billed.call.settings)
             request = billed.trace, billed.call.turn, billed.tools, billed.system, billed.history, settings
             if request in requests:
                 self.calls[billed] = Repeat(billed, None)
@@ -56,7 +56,7 @@ class Repeats:
 
     def _read_results(self, billed: BilledCall) -> None:
         history = billed.history
-        reply = history.earliest(lambda node: node.replies == history.replies)
+        reply = history.last_reply()
         if not (reply.piece.message and reply.piece.message.tool_calls) or (billed.trace, history) in self._visited:
             return
         self._visited.add((billed.trace, history))
@@ -78,7 +78,7 @@ class Repeats:
     def _is_repeat(self, trace: int, tool_call: ToolCall, result: History, reply: History) -> bool:
         """The same arguments got the same answer, or failed twice running. Polling until something changes is not."""
         assert result.piece.message is not None
-        asked = trace, tool_call.name, repr(tool_call.arguments)
+        asked = trace, tool_call.name, json_text(tool_call.arguments)
         answer = *asked, result.piece.text, result.piece.message.attachments
         same, failed = self._seen.get(answer), self._seen.get(asked)
         self._seen[answer] = result
@@ -133,7 +133,7 @@ class Waste:
                 fix = "Reuse the first answer. If this is a retry after a bad reply, say in it what was wrong."
             else:
                 example = next((repeat.tool_call for repeat in by_tool[tool] if repeat.tool_call), None)
-                given = f", such as {str(example.arguments)[:_LONGEST_ARGUMENTS]}," if example else ""
+                given = f", such as {json_text(example.arguments)[:_LONGEST_ARGUMENTS]}," if example else ""
                 summary = f"{tool} is called again and again"
                 detail = (
                     f"{tool} was called {counted(max(len(ids), results[tool]), 'more time')} with the same "

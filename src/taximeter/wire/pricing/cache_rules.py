@@ -32,6 +32,8 @@ class CacheRules:
     """The settings that are part of the prefix, by dotted path, each with the first section that a change loses."""
     drops_thinking: bool = False
     """A new user turn removes earlier thinking from the prompt, and so changes the prefix."""
+    skips_instructions: bool = False
+    """The Responses API's top-level `instructions` are never cached."""
 
 
 # OpenAI's `24h` is an upper limit. Half an hour is what its guide expects.
@@ -108,7 +110,9 @@ def _rules(name: str, day: int) -> CacheRules | None:
         version = _version(name[found.start() :])
         if re.search(r"gpt-(?:3|4(?:-|$))", name):
             return None
-        return _GPT_5_6 if version >= 5.6 else replace(_GPT, step=2048) if version == 5.5 else _GPT
+        if version >= 5.6:
+            return replace(_GPT_5_6, skips_instructions=version >= 6.2)
+        return replace(_GPT, step=2048) if version == 5.5 else _GPT
     return None
 
 
