@@ -168,15 +168,18 @@ def test_own_rates_and_price_as(provider):
     assert (own[0].cost, borrowed[0].cost, borrowed[0].priced_as) == (2 * CALL_A, CALL_A, HAIKU)
 
 
-def test_embeddings_are_unpriced_until_given_a_rate_and_free_traffic_is_left_out(provider):
+def test_embeddings_are_priced_and_free_traffic_is_left_out(provider):
     embed = {"model": "text-embedding-3-small", "input": "hi"}
     with meter() as trace, openai.OpenAI() as gpt:
         post({"messages": HELLO}, "/v1/messages/count_tokens")
         httpx2.get(f"{provider.url}/bill", verify=False)
         gpt.embeddings.create(**embed)
-        with meter(prices={"text-embedding-3-small": {"input": 0.02, "output": 0}}):
+        with meter(prices={"text-embedding-3-small": {"input": 0.04, "output": 0}}):
             gpt.embeddings.create(**embed)
-    assert [(call.api, call.cost) for call in trace] == [("/v1/embeddings", None), ("/v1/embeddings", Decimal("16e-8"))]
+    assert [(call.api, call.cost) for call in trace] == [
+        ("embeddings", Decimal("16e-8")),
+        ("embeddings", Decimal("32e-8")),
+    ]
 
 
 def test_the_compaction_endpoint_is_billed_as_the_compactor(provider):

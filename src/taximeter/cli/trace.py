@@ -18,6 +18,7 @@ def command(
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
     no_stream_usage: flags.NoStreamUsage = False,
+    sign_bedrock: flags.SignBedrock = False,
     store: flags.Store = None,
     json: flags.Json = None,
     html: flags.Html = None,
@@ -30,6 +31,7 @@ def command(
     """
     from taximeter.concurrency import run_blocking
     from taximeter.metering.scope import Scope
+    from taximeter.records import Stop
     from taximeter.report.live import LiveSink
     from taximeter.run.lifecycle import open_run
     from taximeter.run.options import Options, warn
@@ -42,6 +44,7 @@ def command(
         prices=flags.parsed_prices(prices),
         price_as=price_as,
         stream_usage=not no_stream_usage,
+        sign_bedrock=sign_bedrock,
         store=store,
     )
     sinks = [LiveSink(sys.stderr), ReportFiles.asked(json=json, html=html), *otel_sinks(otel, otel_text)]
@@ -49,7 +52,10 @@ def command(
         run.use_settings([])
         with run.only_trial() as (meter, _):
             code = run_blocking(run_program(program, Scope(meter)))
-            if not meter.calls():
-                cause = "the program made no model call, or ignores ANTHROPIC_BASE_URL and OPENAI_BASE_URL"
+            if meter.problem:
+                # The program may have carried on after a refusal, but the run must not read as whole.
+                meter.halt(Stop("budget" if budget else "provider", meter.problem))
+            elif not meter.calls():
+                cause = "the program made no model call, or ignores both the base-URL variables and HTTPS_PROXY"
                 warn(f"nothing was metered: {cause}")
     raise Exit(run.record.exit_code or code)

@@ -11,6 +11,7 @@ from pathlib import Path
 from taximeter.concurrency import in_thread
 from taximeter.errors import UsageError
 from taximeter.metering.proxy import Proxy
+from taximeter.metering.proxy.routes import for_command
 from taximeter.metering.scope import Scope
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -29,7 +30,9 @@ async def run_program(command: Sequence[str], scope: Scope) -> int:
                 for name in _FORWARDED:
                     loop.add_signal_handler(getattr(signal, name), _forward, started, name)
             try:
-                started.append(subprocess.Popen(command, env={**os.environ, **variables}))
+                started.append(
+                    subprocess.Popen(command, env={**os.environ, **for_command(" ".join(command), variables)})
+                )
             except OSError as error:
                 raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
             code = await in_thread(started[0].wait)

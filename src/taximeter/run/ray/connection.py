@@ -18,6 +18,7 @@ from ray._private import node, ray_constants, worker
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from taximeter.errors import UsageError
+from taximeter.metering.children.programs import left_alone
 from taximeter.run.ray.shipping import exclusions
 
 _CONNECT_SECONDS = 10
@@ -34,7 +35,8 @@ def connected(address: str, folder: Path, local_cpus: int | None) -> Iterator[in
     # Ray repeats its own news and the workers' output on stdout, at any time, and a report may have taken that.
     with patch.object(worker, "print_worker_logs", lambda lines, _, *rest: echo(lines, sys.stderr, *rest)):
         try:
-            _join(address, local_cpus, settings)
+            with left_alone():
+                _join(address, local_cpus, settings)
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler would exit without keeping the run
             yield int(ray.cluster_resources().get("CPU", 0))
         finally:
