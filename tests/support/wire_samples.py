@@ -116,3 +116,16 @@ STREAMS = {
         {"type": "response.completed", "response": response(OUTPUT_ITEMS)},
     ],
 }
+
+WRONG_VALUES = (None, True, -1, 1e300, "x", [], [[]], [{}], {}, {"type": {}})
+
+
+def each_spoiling(value):
+    """The value with one of its nodes replaced, for every node and every wrong value."""
+    yield from WRONG_VALUES
+    if isinstance(value, dict):
+        yield from ({**value, key: wrong} for key in value for wrong in each_spoiling(value[key]))
+    elif isinstance(value, list):
+        yield from (
+            [*value[:i], wrong, *value[i + 1 :]] for i in range(len(value)) for wrong in each_spoiling(value[i])
+        )

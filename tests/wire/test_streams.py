@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.wire_samples import STREAMS, completion, message, price, read, response, sse
+from support.wire_samples import STREAMS, completion, each_spoiling, message, price, read, response, sse
 
 from taximeter.records import Message, ToolCall
 from taximeter.wire.requests import read_request
@@ -27,18 +27,6 @@ WHOLE = {
     ),
     "responses": response([{"type": "web_search_call", "action": {"type": "search"}}], error=None),
 }
-WRONG_VALUES = (None, True, -1, 1e300, "x", [], [[]], [{}], {}, {"type": {}})
-
-
-def each_spoiling(value):
-    """The value with one of its nodes replaced, for every node and every wrong value."""
-    yield from WRONG_VALUES
-    if isinstance(value, dict):
-        yield from ({**value, key: wrong} for key in value for wrong in each_spoiling(value[key]))
-    elif isinstance(value, list):
-        yield from (
-            [*value[:i], wrong, *value[i + 1 :]] for i in range(len(value)) for wrong in each_spoiling(value[i])
-        )
 
 
 @each_api

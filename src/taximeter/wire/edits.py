@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from taximeter.records import Message, ToolCall
 from taximeter.wire.apis.registry import APIS
@@ -23,6 +23,16 @@ _ERRORS_AS: dict[Platform | None, Api] = {
     "ollama": "ollama",
 }
 _DEEPEST_RESULT = 4
+
+
+class _FoundResult(NamedTuple):
+    holder: Json
+    """The request's own object for it."""
+    call: ToolCall
+    run: int
+    """The same for results that are next to each other."""
+    position: int
+    """Of its call in the turn that asked, or 0 when that is not in the request."""
 
 
 def error_body(api: Api | None, message: str, url: str = "") -> bytes:
@@ -56,9 +66,9 @@ def change_results(api: Api, body: Json, choose: Callable[[ToolCall], ResultChan
     hold text, such as a screenshot for OpenAI's computer tool, is not offered.
     """
     edits, changed = APIS[api].edits, {}
-    for _, call, result in _results(api, body):
-        if edits and edits.changed_result(result, ResultChange("")) and (change := choose(call)):
-            changed[id(result)] = edits.changed_result(result, change)
+    for found in _results(api, body):
+        if edits and edits.changed_result(found.holder, ResultChange("")) and (change := choose(found.call)):
+            changed[id(found.holder)] = edits.changed_result(found.holder, change)
     return _with_substitutes(api, body, changed)
 
 
@@ -68,12 +78,12 @@ def spoil_results(api: Api, body: Json, call_ids: Collection[str], text: str) ->
 
 
 def with_ordered_results(api: Api, body: Json) -> Json:
-    """The request with each turn's tool results in the order of their ids, and not the order in which they finished."""
+    """The request with each turn's tool results in the order of their calls, and not that in which they finished."""
     moved = {}
-    for _, group in groupby(_results(api, body), lambda found: found[0]):
+    for _, group in groupby(_results(api, body), lambda found: found.run):
         run = list(group)
-        for (_, _, place), (_, _, result) in zip(run, sorted(run, key=lambda found: found[1].id), strict=True):
-            moved[id(place)] = result
+        ordered = sorted(run, key=lambda found: (found.position, found.call.id))
+        moved.update({id(place.holder): found.holder for place, found in zip(run, ordered, strict=True)})
     return _with_substitutes(api, body, moved)
 
 
@@ -87,22 +97,24 @@ def for_matching(path: str, body: Any) -> Any:
     return APIS[api].without_client_fields(with_ordered_results(api, body))
 
 
-def _results(api: Api, body: Json) -> Iterator[tuple[int, ToolCall, Json]]:
-    """For each tool result: a number that its neighbours share, its call, and the request's own object for it."""
+def _results(api: Api, body: Json) -> Iterator[_FoundResult]:
     wire = APIS[api]
-    if not (results := wire.edits.results(body) if wire.edits else []):
+    if not (holders := wire.edits.results(body) if wire.edits else []):
         return
-    remaining, run = iter(results), 0
-    asked: list[ToolCall] = []
+    remaining, run = iter(holders), 0
+    unanswered: list[tuple[int, ToolCall]] = []
     for message in wire.read_conversation(body):
         if message.role != "tool":
             run += 1
-            asked += message.tool_calls[::-1]
+            unanswered += reversed(list(enumerate(message.tool_calls)))
             continue
         # Some hosts repeat ids, so a result answers the first unanswered call of the latest turn that has its id.
-        index = next((i for i in reversed(range(len(asked))) if asked[i].id == message.tool_call_id), None)
-        call = ToolCall("", id=message.tool_call_id or "") if index is None else asked.pop(index)
-        yield run, replace(call, result=message.text, is_error=message.is_error), next(remaining)
+        matches = (i for i in reversed(range(len(unanswered))) if unanswered[i][1].id == message.tool_call_id)
+        index = next(matches, None)
+        position, call = (0, ToolCall("", id=message.tool_call_id or "")) if index is None else unanswered.pop(index)
+        yield _FoundResult(
+            next(remaining), replace(call, result=message.text, is_error=message.is_error), run, position
+        )
 
 
 def _with_substitutes(api: Api, body: Json, substitutes: dict[int, Any]) -> Json:

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from taximeter.wire.lenient_json import as_dict, as_text, parse_body
 from taximeter.wire.sse import EventSplitter, read_event
 
+# Gemini ends a stream that fails with a plain JSON error, which is no event.
+_BARE_ERROR = re.compile(rb'\s*\{\s*"error"\s*:\s*\{')
+
 
 class Event(NamedTuple):
     name: str
@@ -55,7 +58,7 @@ class ServerSentEvents(Framing):
 
 
 def _server_sent(raw: bytes) -> Event:
-    name, data = read_event(raw)
+    name, data = (b"", raw) if _BARE_ERROR.match(raw) else read_event(raw)
     return Event(name.decode(errors="replace"), data)
 
 

@@ -199,7 +199,7 @@ def _provider_calls(items: list[Json]) -> tuple[ToolCall, ...]:
 
 def _provider_call(item: Json, outcome: Json) -> ToolCall:
     kind = item["type"].removesuffix("_call")
-    arguments = item.get("arguments") or item.get("action") if kind != "image_generation" else None
+    arguments = item.get("arguments", item.get("action")) if kind != "image_generation" else None
     if arguments is None:
         arguments = {k: v for k, v in item.items() if v is not None and k not in (*_BOOKKEEPING, *_OUTCOME_FIELDS)}
     # An image is not text, and may be megabytes.
