@@ -140,3 +140,11 @@ def test_expected_actions_agree_with_tau_bench_rewards(shared):
         wants = [{"name": action["name"], "args": action["kwargs"]} for action in row["expected_actions"]]
         agreed += (not wants or expect_tool_calls(wants)(trace, "") is None) == bool(row["reward"])
     assert agreed == 28
+
+
+def test_a_tool_that_was_offered_under_a_valid_name_is_known_by_its_own(call, outcome):
+    calls = [call(ToolCall("orders_find", {"id": 1}))]
+    assert outcome(expect_tool_call("orders.find", {"id": 1}), calls).verdict == "pass"
+    assert outcome(expect_no_tool_calls("orders.find"), calls).verdict == "fail"
+    both = [call(ToolCall("orders_find"), ToolCall("orders.find"))]
+    assert outcome(expect_tool_call("orders.find", times=1), both).verdict == "pass"

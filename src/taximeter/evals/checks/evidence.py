@@ -43,8 +43,8 @@ class Need(Flag):
 
 _OF_CALLS = ~Need.REPLY
 _OF_A_RESPONSE = Need.TOOLS | Need.ARGUMENTS | Need.RESULTS | Need.WORDS
-_NOT_KEPT = "[text not kept]"
-REDACTION_MARK = re.compile(f"{re.escape(REDACTED)}|{re.escape(_NOT_KEPT)}", re.IGNORECASE)
+NOT_KEPT = "[text not kept]"
+REDACTION_MARK = re.compile(f"{re.escape(REDACTED)}|{re.escape(NOT_KEPT)}", re.IGNORECASE)
 """What stands for a key that was cut out, or for a text that a no-text store left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.
 _MEDIA_PATH = re.compile(r"/(audio|images|videos|moderations|embeddings|rerank)(/|$)")
@@ -97,7 +97,7 @@ def is_redacted(value: Any) -> bool:
 def _reply_shortfall(trace: TimedTrace, reply: str) -> str | None:
     steps = steps_of(trace)
     last = steps[-1] if steps else Call(api="manual")
-    if reply == _NOT_KEPT:
+    if reply == NOT_KEPT:
         return "the reply was not kept"
     marked = is_redacted(reply) and (trace.stored or any(map(_may_be_redacted, steps)))
     if marked or ("redacted" in last.gaps and is_redacted(last.text)):

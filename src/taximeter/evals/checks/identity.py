@@ -14,7 +14,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from taximeter.evals.cases import Case
+from taximeter.evals.cases import Case, scene_of
 from taximeter.evals.checks import context, judge, limits, logic, matching, reply, reply_json, tools
 from taximeter.evals.checks.base import AsyncCheck, SyncCheck
 from taximeter.records import decimal_text
@@ -53,9 +53,11 @@ _functions: WeakKeyDictionary[FunctionType, str] = WeakKeyDictionary()
 
 
 def fingerprint(case: Case) -> str:
-    """Changes with the prompts and the checks, and with nothing else. The same on any machine and Python version."""
+    """Changes with the prompts, the checks and the scene only. The same on any machine and Python version."""
     turns = [[turn.prompt, _describe(turn.checks, ())] for turn in case.conversation]
-    return _digest([turns, _describe(case.checks, ())])
+    # A case without a scene keeps the fingerprint that it had before there were any.
+    scene = [_describe(given, ())] if (given := scene_of(case)) else []
+    return _digest([turns, _describe(case.checks, ()), *scene])
 
 
 def _digest(description: object) -> str:

@@ -37,7 +37,7 @@ then "verdict", which is "pass" or "fail"."""
 _CONTEXT = """
 
 The <context> block is background from the people who set the criterion, such as a policy. Read the criterion in its \
-light."""
+light. If it holds rules, set what the assistant did against each of them, and name the one that decides."""
 _EXAMPLES = """
 
 The <examples> block holds other replies that those people graded against this criterion, one a line. Grade as they \
@@ -116,7 +116,9 @@ class Judge(AsyncCheck):
             model = self.resolve()
             await model.prepare()
             with in_role("judge"):
-                parsed = await model.complete(Request(system=system, history=[HistoryEntry(Message("user", question))]))
+                parsed = await model.complete(
+                    Request(system=system, history=[HistoryEntry(Message("user", question))], must_finish=True)
+                )
         except Exception as error:
             raise NoVerdictError(f"{no_verdict}: {clipped(str(error)) or type(error).__name__}") from error
         answer = parsed.message.text

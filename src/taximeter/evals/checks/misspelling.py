@@ -6,14 +6,22 @@ from os.path import commonprefix
 
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks.base import calls_of
+from taximeter.models.fixes import valid_names
 from taximeter.records import Call, Trace
 
 _SHORTEST_WITH_A_SLIP = 4
 
 
+def renamed(names: Collection[str], trace: Trace) -> dict[str, str]:
+    """The built-in agent offers `orders.find` as `orders_find`. This maps such traced names back to those given."""
+    aliases = {traced: name for name in names if (traced := valid_names([name]).get(name, name)) not in names}
+    known = _tools_of(calls_of(trace, None)) if aliases else {}
+    return {traced: name for traced, name in aliases.items() if traced in known and name not in known}
+
+
 def refuse_misspelt(names: Collection[str], trace: Trace, agent: str | None) -> None:
     """No verdict if no agent had a tool of one of these names, but `agent` had one that is a slip away from it."""
-    known = _tools_of(calls_of(trace, None))
+    known = {*_tools_of(calls_of(trace, None)), *renamed(names, trace).values()}
     for name in names:
         if name in known:
             continue

@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from taximeter.errors import UsageError
@@ -12,7 +12,8 @@ from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import Finding, SyncCheck, absence_of, as_json, by, calls_of, clipped, quoted, unless
 from taximeter.evals.checks.evidence import Need, is_redacted
 from taximeter.evals.checks.matching import Wanted, tool_name, unmatched, wanted, wanted_list
-from taximeter.evals.checks.misspelling import refuse_misspelt
+from taximeter.evals.checks.misspelling import refuse_misspelt, renamed
+from taximeter.models.fixes import valid_names
 from taximeter.records import Call, ToolCall, Trace
 from taximeter.wire.content import reads_as_error
 from taximeter.wording import counted, listed
@@ -89,7 +90,8 @@ class WantsTools(SyncCheck):
     def _finding(self, holds: bool, expected: str, saw: str, call_id: str | None = None, *, proven: bool) -> Finding:
         with_args = [want.name for want in self.wanted if want.args]
         needs = unless(proven, Need.TOOLS | Need.ARGUMENTS if with_args else Need.TOOLS)
-        tools = [name for name in with_args if name] if all(with_args) else None
+        named = [name for name in with_args if name]
+        tools = [*named, *valid_names(named).values()] if all(with_args) else None
         return Finding(holds, expected, saw, call_id, needs=needs, tools=tools)
 
 
@@ -108,7 +110,7 @@ class ToolCalled(WantsTools):
         expected = f"{how_many} to {self.want}{by(self.agent)}"
         if self.times != 0 and (absence := absence_of(self.agent, trace)):
             return self._finding(False, expected, absence, proven=False)
-        uses = _uses(trace, self.agent)
+        uses = _uses(trace, self.agent, self.names)
         if hits := [use for use in uses if self.want.fits(use.tool_call)]:
             saw = f"{counted(len(hits), 'call')}: {_shown(hits)}"
             # One call proves "at least once", and one too many disproves "exactly".
@@ -126,7 +128,7 @@ class NoToolCalls(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        uses = _uses(trace, self.agent)
+        uses = _uses(trace, self.agent, self.names or ())
         hits = [use for use in uses if self.names is None or use.tool_call.name in self.names]
         if self.names and not hits:
             refuse_misspelt(self.names, trace, self.agent)
@@ -148,7 +150,7 @@ class ToolCalls(WantsTools):
         expected = f"calls to {listed([str(want) for want in self.wants])}{by(self.agent)}"
         if absence := absence_of(self.agent, trace):
             return self._finding(False, expected, absence, proven=False)
-        uses = _uses(trace, self.agent)
+        uses = _uses(trace, self.agent, self.names)
         seen = [use.tool_call for use in uses]
         missing = unmatched(self.wants, seen)
         if not missing or not uses:
@@ -173,7 +175,7 @@ class ToolOrder(WantsTools):
         expected = f"calls to {' then '.join(map(str, self.wants))}{by(self.agent)}"
         if absence := absence_of(self.agent, trace):
             return self._finding(False, expected, absence, proven=False)
-        uses = _uses(trace, self.agent)
+        uses = _uses(trace, self.agent, self.names)
         remaining, reached, proven = iter(uses), None, True
         for want in self.wants:
             use = next((use for use in remaining if want.fits(use.tool_call)), None)
@@ -225,9 +227,14 @@ def _error_of(tool_call: ToolCall) -> str | None:
     return tool_call.original_result if reads_as_error(tool_call.original_result or "") else None
 
 
-def _uses(trace: Trace, agent: str | None) -> list[_ToolUse]:
-    calls = calls_of(trace, agent)
-    return [_ToolUse(call, tool_call) for call in calls for tool_call in (*call.provider_tool_calls, *call.tool_calls)]
+def _uses(trace: Trace, agent: str | None, names: Sequence[str] = ()) -> list[_ToolUse]:
+    """Under the `names` that the check has for them, where the trace has others."""
+    aliases = renamed(names, trace)
+    return [
+        _ToolUse(call, replace(asked, name=aliases[asked.name]) if asked.name in aliases else asked)
+        for call in calls_of(trace, agent)
+        for asked in (*call.provider_tool_calls, *call.tool_calls)
+    ]
 
 
 def _shown(uses: Sequence[_ToolUse]) -> str:
