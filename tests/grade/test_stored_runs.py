@@ -99,3 +99,41 @@ def test_a_file_wins_over_a_run_of_its_name(grade, provider):
 def test_what_is_neither_file_nor_run_is_refused(grade, source, cause):
     with pytest.raises(UsageError, match=cause):
         grade(ANY, source)
+
+
+def test_a_trial_whose_only_fault_was_its_check_is_graded_again(grade, provider):
+    assert evaluate(one_call, [Case("a", "Hello!", [lambda trace, reply: 1 / 0])]).verdict == "error"
+    assert grade(ANY, "last").code == 0
+
+
+def test_a_key_that_the_store_redacted_cannot_turn_a_leak_green(grade, provider):
+    provider.script("It is AKIA" + "A1B2" * 4)
+    evaluate(one_call, HELLO)
+    graded = grade("checks: [{reply_lacks: AKIA}, {reply_contains: It is}]", "last")
+    assert [check["verdict"] for check in graded.trials[0]["checks"]] == ["error", "pass"]
+
+
+def test_judges_are_recorded_and_replayed_but_not_over_an_evals_cassettes(grade, provider):
+    provider.script("Hi.", '{"reason": "Kind.", "verdict": "pass"}')
+    evaluate(one_call, HELLO, record="agent")
+    suite = "checks: [{judge: It is kind}]"
+    assert [grade(suite, "last", flag, "judges").code for flag in ("--record", "--record", "--replay")] == [0] * 3
+    assert provider.billed_calls == 2 and grade("checks: [{judge: It sings}]", "last", "--replay", "judges").code == 3
+    with pytest.raises(UsageError, match="a folder of their own"):
+        grade(suite, "last", "--record", "agent")
+
+
+def test_a_trial_that_stop_at_ended_is_graded_and_still_says_so(grade, provider):
+    evaluate(
+        assistant(),
+        [
+            Case(
+                "sum",
+                turns=[Turn("What is 6 * 7?"), Turn("Thanks")],
+                checks=[expect_tool_call()],
+                stop_at=["calculator"],
+            )
+        ],
+    )
+    [trial] = grade("cases: [{name: sum, turns: ['What is 6 * 7?', Thanks], checks: [tool_call]}]", "last").trials
+    assert (trial["verdict"], trial["ended_by"], len(trial["notes"])) == ("pass", "stop_at", 1)

@@ -288,3 +288,9 @@ def test_expected_actions_agree_with_the_tau_bench_reward_on_28_of_32(shared, gr
 def test_a_case_that_a_rate_of_0_lets_through_is_named(grade):
     graded = grade(TWO_CASES, [line("sums", "41")], "-k", "sum", "--min-pass-rate", "0")
     assert graded.code == 0 and "let through 1 case that never passed" in graded.output
+
+
+def test_a_file_that_is_graded_twice_has_the_same_calls(grade):
+    line = {"name": "a", "messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
+    once, again = ([t["trace"][0]["id"] for t in grade("checks: [no_tool_calls]", [line] * 2).trials] for _ in "12")
+    assert once == again and len(set(once)) == 2

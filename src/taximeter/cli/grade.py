@@ -1,5 +1,6 @@
 """`taximeter grade`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,9 @@ def command(
         str,
         Argument(metavar="FILE_OR_RUN", help="Transcripts in JSONL; or a run's id, the start of one, or `last`."),
     ],
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Set the verdicts against your own labels, in CSV.")
+    ] = None,
     keyword: flags.Keyword = None,
     tags: flags.Tags = None,
     concurrency: Annotated[
@@ -21,6 +25,11 @@ def command(
     ] = None,
     min_pass_rate: flags.MinPassRate = None,
     budget: Annotated[str | None, Option(metavar="DOLLARS", help="Stop spending on judges at this total.")] = None,
+    record: Annotated[Path | None, Option(metavar="DIR", help="Record the judges, buying only what changed.")] = None,
+    rerecord: Annotated[bool, Option("--rerecord", help="With --record: ask every judge again.")] = False,
+    replay: Annotated[
+        Path | None, Option(metavar="DIR", help="Answer judges from cassettes, and send nothing.")
+    ] = None,
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
     store: flags.Store = None,
@@ -35,6 +44,7 @@ def command(
     The agent does not run, and only judges spend. Exits as `eval` does.
     """
     from taximeter.cli.outputs import outputs
+    from taximeter.grade.agreement_report import AgreementSink
     from taximeter.grade.session import grade
     from taximeter.run.options import Options
     from taximeter.run.outputs import ReportFiles
@@ -45,11 +55,17 @@ def command(
         concurrency=concurrency,
         min_pass_rate=flags.parsed_rate(min_pass_rate),
         budget=budget,
+        record=record,
+        rerecord=rerecord,
+        replay=replay,
         prices=flags.parsed_prices(prices),
         price_as=price_as,
         store=store,
     )
-    files = ReportFiles.asked(suite, source, json=json, junit=junit, markdown=markdown, html=html)
-    with outputs(files, options, verbose=verbose) as sinks:
-        run = grade(suite, source, options, sinks, keyword, tags or ())
+    agreement = AgreementSink(labels, verbose=verbose) if labels else None
+    files = ReportFiles.asked(suite, source, labels, json=json, junit=junit, markdown=markdown, html=html)
+    files = replace(files, json_extras=agreement.json_members if agreement else None)
+    with outputs(files, options, verbose=verbose) as (terminal, *others):
+        sinks = [terminal, *([agreement] if agreement else []), *others]
+        run = grade(suite, source, options, sinks, keyword, tags or (), agreement)
     raise Exit(run.exit_code)

@@ -27,9 +27,9 @@ class GradingPlan:
 
 
 def file_grading(
-    suite: Suite, transcripts: Sequence[Transcript], keyword: str | None, tags: Sequence[str]
+    suite: Suite, transcripts: Sequence[Transcript], keywords: Sequence[str] | None, tags: Sequence[str]
 ) -> GradingPlan:
-    grading, others = _matched(suite, transcripts, keyword, tags)
+    grading, others = _matched(suite, transcripts, keywords, tags)
     firsts = [grading.conversations[case.name][0] for case in others]
     if firsts and not suite.shared_checks:
         first = firsts[0]
@@ -52,7 +52,7 @@ def file_grading(
 
 
 def run_grading(
-    suite: Suite, run: Run, trials: Sequence[Transcript], keyword: str | None, tags: Sequence[str]
+    suite: Suite, run: Run, trials: Sequence[Transcript], keywords: Sequence[str] | None, tags: Sequence[str]
 ) -> GradingPlan:
     notes = [f"graded run {run.id} ({run.kind} {run.suite})"]
     if not trials:
@@ -62,13 +62,13 @@ def run_grading(
             raise UsageError(
                 f"run {run.id} is a {run.kind} with no cases, and {suite.name} has no shared checks for it"
             )
-        return replace(_matched(replace(suite, cases=()), trials, keyword, tags)[0], notes=notes)
+        return replace(_matched(replace(suite, cases=()), trials, keywords, tags)[0], notes=notes)
     if run.stop:
         notes.append(f"that run stopped early, so trials may be missing: {run.stop.message}")
     # A run of several suites puts the suite's name before a name that two of them have.
     prefixed = {f"{suite.name}: {case.name}": case.name for case in suite.cases}
     named = [replace(trial, name=prefixed.get(trial.name or "", trial.name)) for trial in trials]
-    grading, others = _matched(suite, named, keyword, tags)
+    grading, others = _matched(suite, named, keywords, tags)
     own = grading.cases[: len(grading.cases) - len(others)]
     if changed := _asked_otherwise(own, grading):
         notes.append(
@@ -86,20 +86,21 @@ def run_grading(
 
 
 def _matched(
-    suite: Suite, conversations: Sequence[Transcript], keyword: str | None, tags: Sequence[str]
+    suite: Suite, conversations: Sequence[Transcript], keywords: Sequence[str] | None, tags: Sequence[str]
 ) -> tuple[GradingPlan, list[Case]]:
-    """Also gives those of the docket's cases that are not the suite's."""
-    known = {_spelling(case.name): case.name for case in suite.cases}
+    """Also gives those of the plan's cases that are not the suite's."""
+    known = {spelling(case.name): case.name for case in suite.cases}
     by_name: dict[str, list[Transcript]] = {case.name: [] for case in suite.cases}
     for saved in conversations:
         name = saved.name or saved.origin
-        by_name.setdefault(name if name in by_name else known.get(_spelling(name)) or redact(name), []).append(saved)
+        by_name.setdefault(name if name in by_name else known.get(spelling(name)) or redact(name), []).append(saved)
     others = [Case(name, "", suite.shared_checks) for name in list(by_name)[len(suite.cases) :]]
-    chosen = select([*suite.cases, *others], keyword, tags)
-    return GradingPlan(chosen, by_name), [case for case in chosen if _spelling(case.name) not in known]
+    chosen = select([*suite.cases, *others], keywords, tags)
+    return GradingPlan(chosen, by_name), [case for case in chosen if spelling(case.name) not in known]
 
 
-def _spelling(text: str) -> str:
+def spelling(text: str) -> str:
+    """Without the differences in spacing and accents that come of typing a name twice."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
@@ -123,6 +124,7 @@ def _asked_otherwise(cases: Sequence[Case], grading: GradingPlan) -> list[str]:
 
 
 def _differs(case: Case, saved: Transcript) -> bool:
-    """Fewer turns are no difference: a trial ends at the first turn that fails."""
-    asked = [_spelling(redact(turn.prompt)) for turn in saved.turns]
-    return asked != [_spelling(redact(turn.prompt)) for turn in case.conversation[: len(asked)]]
+    """A simulated user's turns are no difference, and nor are fewer turns: a trial ends at the first that fails."""
+    scripted = saved.turns[: len(case.conversation)] if case.user else saved.turns
+    asked = [spelling(redact(turn.prompt)) for turn in scripted]
+    return asked != [spelling(redact(turn.prompt)) for turn in case.conversation[: len(asked)]]

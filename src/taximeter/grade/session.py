@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from taximeter.concurrency import run_blocking
@@ -10,6 +11,7 @@ from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.checks.running import models_of
 from taximeter.evals.suite import Suite
+from taximeter.grade.agreement_report import AgreementSink
 from taximeter.grade.gate import GradingGate
 from taximeter.grade.plan import GradingPlan, file_grading, run_grading
 from taximeter.grade.stored import conversations_of
@@ -27,26 +29,46 @@ from taximeter.store.reader import Store
 from taximeter.textfiles import missing_file
 
 _RUNS_SEARCHED = 1000
+_JUDGES_ONLY = ".judges"
 
 
 def grade(
-    suite_file: Path, source: str, options: Options, sinks: Sequence[Sink], keyword: str | None, tags: Sequence[str]
+    suite_file: Path,
+    source: str,
+    options: Options,
+    sinks: Sequence[Sink],
+    keywords: Sequence[str] | None,
+    tags: Sequence[str],
+    agreement: AgreementSink | None = None,
 ) -> Run:
     """`source` is a file or, failing that, a stored run."""
+    if options.record:
+        _claim(Path(options.record))
     with open_run("grade", options, sinks) as run:
         [suite] = load_suites([suite_file])
         run.use_settings([suite])
         if os.path.exists(source) and not os.path.isdir(source):  # noqa: PTH110, PTH112 (Path raises on a long name)
-            grading = file_grading(suite, read_transcripts(Path(source), run.limits.pricer), keyword, tags)
+            grading = file_grading(suite, read_transcripts(Path(source), run.limits.pricer), keywords, tags)
         else:
             stored = _stored_run(source)
-            grading = run_grading(suite, stored, conversations_of(stored, run.limits.pricer), keyword, tags)
+            grading = run_grading(suite, stored, conversations_of(stored, run.limits.pricer), keywords, tags)
+        if agreement:
+            agreement.adopt(grading)
 
         def graded_trial(case: Case, number: int, meter: TrialMeter) -> GradedTrial:
             return GradedTrial(case, meter, grading.conversations[case.name][number - 1])
 
         gate, plan = GradingGate(grading, options.min_pass_rate), run.adopt(_plan(suite, grading, options))
         return run_blocking(run_cases(run, plan, gate, LocalExecutor(run, plan, graded_trial)))
+
+
+def _claim(folder: Path) -> None:
+    """Recording a trial replaces its recording, so an eval's cassettes would lose the agent's calls."""
+    if not (folder / _JUDGES_ONLY).exists() and any(folder.glob("*.json")):
+        raise UsageError(f"{folder} holds files that `grade` did not record; give the judges a folder of their own")
+    with suppress(OSError):  # The cassettes say why the folder cannot be used.
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _JUDGES_ONLY).touch()
 
 
 def _plan(suite: Suite, grading: GradingPlan, options: Options) -> Plan:

@@ -25,3 +25,7 @@ class Transcript:
     trace: Trace
     """The agent's calls, marked as replayed so that they are not spent again."""
     past_failure: PastFailure | None = None
+    unanswered: tuple[TurnLog, ...] = ()
+    """A last message of the user that got no reply. It is shown, but not checked."""
+    ended_by: Literal["user", "max_turns", "stop_at"] | None = None
+    notes: tuple[str, ...] = ()

@@ -1,8 +1,11 @@
 """Reads a JSONL file of transcripts as the calls and turns that a run would have traced."""
 
+import hashlib
+import json
 import re
 import reprlib
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,10 +28,10 @@ _ONE_DOCUMENT = re.compile(r"\s*(?:\{\s*\n|\[(?!.*\n\[))", re.DOTALL)
 
 def read_transcripts(path: Path, pricer: Pricer) -> list[Transcript]:
     """The whole file is read first, so that a bad line is found before any judge is paid."""
-    transcripts = []
+    transcripts, copies = [], Counter[str]()
     for origin, line in _lines(path):
         try:
-            transcripts.append(_transcript(line, origin, pricer))
+            transcripts.append(_transcript(line, origin, pricer, copies))
         except UsageError as error:
             raise UsageError(f"{origin}: {error}") from None
     if not transcripts:
@@ -46,14 +49,18 @@ def _lines(path: Path) -> Iterator[tuple[str, Any]]:
     return ((f"{path}:{number}", decode_json(line, str(path), number)) for number, line in numbered_lines(text))
 
 
-def _transcript(line: Any, origin: str, pricer: Pricer) -> Transcript:
+def _transcript(line: Any, origin: str, pricer: Pricer, copies: Counter[str]) -> Transcript:
     if not isinstance(line, dict):
         raise UsageError(f"each line must be one JSON object that holds 'messages', got {reprlib.repr(line)}")
     if "messages" not in line:
         near = next((key for key in line if did_you_mean(key, ["messages"])), None)
         raise UsageError("this line has no 'messages'" + (f"; is {near!r} meant to be that?" if near else ""))
     refuse_deep(line)
-    conversation = _Conversation(line, pricer)
+    # The same line gives the same ids whenever it is graded, so `taximeter cost` counts its calls once.
+    # Two lines that are alike were still paid for twice.
+    digest = hashlib.sha256(json.dumps(line, sort_keys=True).encode()).hexdigest()
+    copies[digest] += 1
+    conversation = _Conversation(line, pricer, f"{digest} {copies[digest]}")
     turns = tuple(turn for turn in conversation.turns if turn.reply is not None)
     past_failure = (
         None if conversation.calls else PastFailure("error", (Complaint(f"{origin} has no assistant message"),))
@@ -64,6 +71,7 @@ def _transcript(line: Any, origin: str, pricer: Pricer) -> Transcript:
         turns=turns,
         trace=Trace(conversation.calls),
         past_failure=past_failure,
+        unanswered=tuple(conversation.turns[len(turns) :]),
     )
 
 
@@ -74,7 +82,10 @@ def _name(name: Any) -> str | None:
 
 
 class _Conversation:
-    def __init__(self, line: Json, pricer: Pricer) -> None:
+    """Builds the calls and turns of one line. Its `identity` is what their ids are made from."""
+
+    def __init__(self, line: Json, pricer: Pricer, identity: str) -> None:
+        self._identity = identity
         self.calls: list[Call] = []
         self.turns: list[TurnLog] = []
         self._line, self._pricer, self._now = line, pricer, time.time()
@@ -117,6 +128,7 @@ class _Conversation:
         )
         parsed = with_usage(parsed, raw.get("usage"), raw.get("service_tier") or self._line.get("service_tier"))
         asked = Call(
+            id=hashlib.sha256(f"{self._identity} {len(self.calls)}".encode()).hexdigest()[:16],
             turn=len(self.turns) or 1,
             api=self._api,
             started_at=self._now,

@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from taximeter.evals.cases import Case
+from taximeter.evals.checks.evidence import NOT_KEPT
 from taximeter.evals.checks.trial_trace import TimedTrace, steps_of, visible_calls
 from taximeter.grade.transcript import Transcript
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, Complaint, Trace
+from taximeter.records.call import UNSEEN
 from taximeter.redaction import redact_deep
 from taximeter.run.trial import TrialInProgress
 from taximeter.wording import counted
@@ -24,13 +26,17 @@ class GradedTrial(TrialInProgress):
         self._transcript, self._saved_calls = transcript, list(transcript.trace)
         self._visible = visible_calls(self._saved_calls)
         self._can_be_checked = False
+        self._ended_by, self._notes = transcript.ended_by, list(transcript.notes)
+        # A service at a URL leaves its turns, and no call that could be read.
+        expected_none = case.unmetered and not self._visible
+        self._traced = expected_none or not transcript.turns or any(call.api != UNSEEN for call in self._visible)
 
     async def _set_up(self) -> None:
         self._phase = "checks"
         if past := self._transcript.past_failure:
             (self._failures if past.verdict == "fail" else self._errors).extend(past.complaints)
             self._traceback = past.traceback
-        elif not self._visible and not self._case.unmetered:
+        elif self._traced and not self._visible and not self._case.unmetered:
             cause = "there is no model call to check; a case that expects none says `unmetered: true`"
             self._errors.append(Complaint(cause))
         else:
@@ -45,6 +51,8 @@ class GradedTrial(TrialInProgress):
 
     def _is_whole(self) -> bool:
         wanted, had = len(self._case.turns), len(self._turns)
+        if self._ended_by == "stop_at" and not any(turn.checks for turn in self._case.turns[had:]):
+            wanted = had
         if had < wanted and not (self._failures or self._errors):
             cause = f"the case has {wanted} turns, but {self._transcript.origin} has only {counted(had, 'turn')} of it"
             self._errors.append(Complaint(cause))
@@ -54,8 +62,9 @@ class GradedTrial(TrialInProgress):
         calls = [call for call in self._visible if turn in (None, call.turn)]
         # A traced program has no turns, so its reply is its last answer.
         answers = (call.text for call in reversed(steps_of(calls)) if call.parent_id is None and call.stop_reason)
-        trace = TimedTrace(calls, _seconds(calls), self._turns, stored=True)
-        return trace, (self._turns[-1].reply or "") if self._turns else next(answers, "")
+        trace = TimedTrace(calls, _seconds(calls), self._turns, stored=True, traced=self._traced)
+        reply = self._turns[-1].reply if self._turns else next(answers, "")
+        return trace, NOT_KEPT if reply is None else reply
 
     async def _tear_down(self) -> None:
         self._turns = list(self._transcript.turns)

@@ -1,6 +1,6 @@
 """The report files that a command was asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,8 @@ class ReportFiles(Sink):
 
     paths: Mapping[str, str]
     """By form: `json`, `junit`, `markdown` or `html`."""
+    json_extras: Callable[[Run], Mapping[str, object]] | None = None
+    """Gives the members that a command adds to the JSON report."""
 
     @classmethod
     def asked(cls, *inputs: str | Path | None, **paths: str | None) -> "ReportFiles":
@@ -37,12 +39,12 @@ class ReportFiles(Sink):
 
     def write(self, run: Run) -> None:
         for form, path in self.paths.items():
-            _write(form, run, path)
+            _write(form, run, path, self.json_extras)
 
     def run_finished(self, run: Run) -> None:
         for form, path in self.paths.items():
             try:
-                _write(form, run, path)
+                _write(form, run, path, self.json_extras)
             except UsageError as error:
                 warn(f"{error}; `taximeter show {run.id} --{form} FILE` writes it from the store")
 
@@ -64,11 +66,11 @@ def otel_sinks(otel: bool, otel_text: bool) -> list[Sink]:
     return [OtelSink(include_text=otel_text, warn=warn)]
 
 
-def _write(form: str, run: Run, path: str) -> None:
+def _write(form: str, run: Run, path: str, json_extras: Callable[[Run], Mapping[str, object]] | None) -> None:
     if form == "json":
         from taximeter.report.json_report import write_json
 
-        write_json(run, path)
+        write_json(run, path, json_extras(run) if json_extras else None)
     elif form == "junit":
         from taximeter.report.junit import write_junit
 

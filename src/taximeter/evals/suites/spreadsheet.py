@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -15,6 +15,7 @@ from taximeter.evals.suites.parsing import LARGEST_FILE, parse_json, parse_yaml
 from taximeter.evals.suites.validate import CASE_KEYS
 
 _Row = tuple[int, list[str]]
+_Required = Sequence[Sequence[str]]
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
@@ -30,42 +31,60 @@ _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 
 
 def parse_csv(text: str, file: str) -> Iterator[Map]:
+    start, titles, rows = read_table(text, file, _COLUMNS, [("name",), ("prompt", "turns", "user")])
+    columns = [_column(title, start) for title in titles]
+    for key in CASE_KEYS:
+        if columns.count(key) > 1 and key not in ("checks", "tags"):
+            raise error_at(start, f"the column {key!r} is given twice")
+    for origin, cells in rows:
+        case = _case(columns, cells, origin)
+        if len(case) > 1 or case["checks"]:
+            yield case
+
+
+def read_table(
+    text: str, file: str, known: Collection[str], required: _Required
+) -> tuple[Origin, list[str], Iterator[tuple[Origin, list[str]]]]:
+    """Where the header is, its titles, and the rows less empty ones and repeats of the header.
+
+    A header has one heading from each group of `required`. Failing that, it is the line with most of those `known`.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE))
-    delimiter, header_line = _layout(text, file)
+    delimiter, header_line = _layout(text, file, known, required)
     rows = _rows(text, delimiter, file, header_line)
     header = next(rows)[1]
     if len(header) > _MOST_COLUMNS:
         raise error_at(Origin(file, header_line), f"more than the limit of {_MOST_COLUMNS:,} columns")
-    columns = [_column(title, Origin(file, header_line)) for title in header]
-    for key in CASE_KEYS:
-        if columns.count(key) > 1 and key not in ("checks", "tags"):
-            raise error_at(Origin(file, header_line), f"the column {key!r} is given twice")
-    for line, cells in rows:
-        if [_heading(cell) for cell in cells[:2]] != columns[:2] or not _is_header(cells):
-            case = _case(columns, cells, Origin(file, line))
-            if len(case) > 1 or case["checks"]:
-                yield case
+    first_two = list(map(heading_of, header[:2]))
+    body = (
+        (Origin(file, line), cells)
+        for line, cells in rows
+        if list(map(heading_of, cells[:2])) != first_two or not _is_header(cells, required)
+    )
+    return Origin(file, header_line), header, body
 
 
-def _layout(text: str, file: str) -> tuple[str, int]:
+def _layout(text: str, file: str, known: Collection[str], required: _Required) -> tuple[str, int]:
     """The delimiter and the line of the header, which may come after a title."""
     lines = [(line, row[:_HEADER_SAMPLE]) for line, row in enumerate(islice(io.StringIO(text), _TITLE_ROWS), 1)]
     candidates = [
         (line, mark, next(csv.reader([row], delimiter=mark), [])) for line, row in lines for mark in _DELIMITERS
     ]
 
-    def known(candidate: tuple[int, str, list[str]]) -> int:
-        return len({_heading(cell) for cell in candidate[2]}.intersection(_COLUMNS))
+    def score(candidate: tuple[int, str, list[str]]) -> int:
+        return len({heading_of(cell) for cell in candidate[2]}.intersection(known))
 
-    best = next((each for each in candidates if _is_header(each[2])), None) or max(candidates, key=known, default=None)
-    if best is None or not known(best):
-        raise error_at(Origin(file, 1), f"no header with 'name' and 'prompt' in the first {_TITLE_ROWS} lines")
+    best = next((each for each in candidates if _is_header(each[2], required)), None)
+    best = best or max(candidates, key=score, default=None)
+    if best is None or not score(best):
+        wanted = " and ".join(repr(group[0]) for group in required)
+        raise error_at(Origin(file, 1), f"no header with {wanted} in the first {_TITLE_ROWS} lines")
     return best[1], best[0]
 
 
-def _is_header(cells: Sequence[str]) -> bool:
-    headings = set(map(_heading, cells))
-    return "name" in headings and not headings.isdisjoint(("prompt", "turns", "user"))
+def _is_header(cells: Sequence[str], required: _Required) -> bool:
+    headings = set(map(heading_of, cells))
+    return not any(map(headings.isdisjoint, required))
 
 
 def _rows(text: str, delimiter: str, file: str, first_line: int) -> Iterator[_Row]:
@@ -81,7 +100,7 @@ def _rows(text: str, delimiter: str, file: str, first_line: int) -> Iterator[_Ro
         raise error_at(Origin(file, line), f"not valid CSV ({error}): {hint}") from None
 
 
-def _heading(title: str) -> str:
+def heading_of(title: str) -> str:
     """`Reply Contains 2` is `reply_contains`: spreadsheets number a title that repeats."""
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title[:100]).lower())
     return "_".join(words).removeprefix("expect_")
@@ -89,7 +108,7 @@ def _heading(title: str) -> str:
 
 def _column(title: str, origin: Origin) -> str | None:
     """What the column holds: None if it is ignored, and "" if it has no title."""
-    heading = _heading(title)
+    heading = heading_of(title)
     if heading in _IGNORED or title.strip().startswith("#"):
         return None
     if title.strip() and heading not in _COLUMNS:
@@ -102,7 +121,7 @@ def _case(columns: Sequence[str | None], cells: Sequence[str], origin: Origin) -
     case, checks = Map(origin), Seq(origin)
     case["checks"] = checks
     for number, (column, raw) in enumerate(zip_longest(columns[: len(cells)], cells, fillvalue=""), 1):
-        if column is None or not raw or not (cell := _cell(raw, origin)):
+        if column is None or not raw or not (cell := cell_text(raw, origin)):
             continue
         if not column:
             hint = "give the column a title, or quote a cell that holds the delimiter"
@@ -119,7 +138,7 @@ def _case(columns: Sequence[str | None], cells: Sequence[str], origin: Origin) -
     return case
 
 
-def _cell(raw: str, origin: Origin) -> Text:
+def cell_text(raw: str, origin: Origin) -> Text:
     # ="007" is how a CSV tells Excel to keep a text as it is.
     formula = _TEXT_FORMULA.fullmatch(raw.strip())
     return Text(formula[1] if formula else raw.strip(), origin)
