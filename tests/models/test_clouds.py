@@ -80,6 +80,15 @@ def test_a_compacted_and_judged_trial_replays_with_no_cloud_settings(provider, m
     assert [call.agent for call in trial.trace] == ["main", "main", "compactor", "main", "judge"]
 
 
+@pytest.mark.parametrize("model", [GEMINI, CLAUDE])
+def test_a_replay_miss_sends_nothing(provider, model, tmp_path):
+    cases = [Case("sum", "What is 6 * 7?", [expect_tool_call("calculator")])]
+    evaluate(Agent("openai:gpt-5.4-mini", tools=[calculator]), cases, record=tmp_path)
+    [trial] = evaluate(Agent(model, tools=[calculator]), cases, replay=tmp_path).trials
+    assert (trial.verdict, len(provider.requests)) == ("error", 2)
+    assert trial.complaints[0].startswith("replay miss")
+
+
 def test_each_cloud_gets_its_own_path(provider, model):
     Agent(model).send("hi")
     [seen] = provider.requests

@@ -105,7 +105,7 @@ def test_an_agent_calls_its_tool_for_free(gguf):
 def test_the_port_is_loopback_and_needs_the_key(address):
     assert urlsplit(address.base_url).hostname == "127.0.0.1"
     with pytest.raises(openai.AuthenticationError):
-        ask_chat(server.Address(address.base_url, "wrong"), streamed=False)
+        ask_chat(server.LocalAddress(address.base_url, "wrong"), streamed=False)
 
 
 def test_a_prompt_past_the_context_is_refused(address):

@@ -20,6 +20,7 @@ from taximeter import (
 )
 from taximeter.agent.tools import Tool
 from taximeter.concurrency import run_blocking
+from taximeter.models import hosted
 from taximeter.models.choose import resolve_model
 from taximeter.models.openai import OpenAIModel
 from taximeter.models.protocol import HistoryEntry, Request
@@ -196,3 +197,16 @@ def test_an_answer_that_must_finish_gets_more_room_to_think(provider, needed, al
     request = Request(history=[HistoryEntry(Message("user", "Well?"))], must_finish=True)
     assert run_blocking(resolve_model("anthropic:claude-haiku-4-5").complete(request)).message.text == answer
     assert [seen.body["max_tokens"] for seen in provider.requests] == limits
+
+
+@pytest.mark.parametrize("asked_again", [True, False])
+def test_a_cut_summary_replays_as_it_was_recorded(provider, monkeypatch, tmp_path, asked_again):
+    summaries = [Reply("The sum", stop="max_tokens"), "The summary."][: 1 + asked_again]
+    provider.script(Reply(tools=[CALCULATION]), Reply(tools=[CALCULATION], input_tokens=5000), *summaries, "Done.")
+    agent = Agent(tools=[calculator], compact_at=2000)
+    with monkeypatch.context() as as_released:
+        if not asked_again:
+            as_released.setattr(hosted, "_LARGER_LIMITS", ())
+        evaluate(agent, [SUM], record=tmp_path)
+    [trial] = evaluate(agent, [SUM], replay=tmp_path).trials
+    assert (trial.verdict, trial.turns[0].reply, len(trial.trace)) == ("pass", "Done.", 4 + asked_again)

@@ -29,8 +29,9 @@ async def compacted(
     if not folded:
         return history
     task = HistoryEntry(Message("user", f"{_transcript(folded)}\n\nSummarise the conversation above."))
+    request = Request(system=_INSTRUCTIONS, history=[task], max_tokens=max_tokens, must_finish=True, fixes=fixes)
     with acting_as(COMPACTOR):
-        parsed = await model.complete(Request(system=_INSTRUCTIONS, history=[task], max_tokens=max_tokens, fixes=fixes))
+        parsed = await model.complete(request)
     summary = parsed.message.text.strip()
     if not summary or parsed.stop_reason == "refusal":
         return history

@@ -2,14 +2,14 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
 from taximeter.concurrency import in_thread
 from taximeter.errors import UsageError
 from taximeter.models.anthropic import claude_version, merged_turns, sendable_blocks
-from taximeter.models.cloud import CloudModel
+from taximeter.models.cloud import CloudModel, Signer
 from taximeter.models.hosted import key_from
 from taximeter.models.protocol import HistoryEntry, Request
 from taximeter.records import Message, ToolSpec
@@ -34,10 +34,11 @@ class BedrockModel(CloudModel):
     def path(self, *, stream: bool) -> str:
         return f"/model/{quote(self.name, safe='')}/converse{'-stream' if stream else ''}"
 
-    async def authorization(self, url: str, content: bytes) -> dict[str, str]:
+    async def signer(self) -> Signer:
         if token := key_from(_TOKEN):
-            return {"authorization": f"Bearer {token}"}
-        return await in_thread(self._signed, url, content)  # Renewing a role's credentials blocks.
+            return lambda url, content: {"authorization": f"Bearer {token}"}
+        credentials = await in_thread(self._credentials)  # Renewing a role's credentials blocks.
+        return partial(_signature, credentials, self._region())
 
     def body(self, request: Request) -> dict[str, Any]:
         # A model that cannot cache refuses a cache point.
@@ -97,14 +98,14 @@ class BedrockModel(CloudModel):
             raise UsageError(f"{self.label} cannot use your AWS credentials: {error}") from None
         raise UsageError(f"{self.label} needs {_TOKEN}, or AWS credentials such as AWS_PROFILE or AWS_ACCESS_KEY_ID")
 
-    def _signed(self, url: str, content: bytes) -> dict[str, str]:
-        credentials = self._credentials()
-        from botocore.auth import SigV4Auth
-        from botocore.awsrequest import AWSRequest
 
-        request = AWSRequest("POST", url, data=content)
-        SigV4Auth(credentials, "bedrock", self._region()).add_auth(request)
-        return dict(request.headers)
+def _signature(credentials: Any, region: str, url: str, content: bytes) -> dict[str, str]:
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+
+    request = AWSRequest("POST", url, data=content)
+    SigV4Auth(credentials, "bedrock", region).add_auth(request)
+    return dict(request.headers)
 
 
 def _tool(tool: ToolSpec) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from taximeter.errors import AgentError, UsageError
-from taximeter.metering.scope import owner
+from taximeter.metering.scope import owner, replaying
 from taximeter.models.fixes import fixes_for, with_fixes
 from taximeter.models.protocol import Fix, Request
 from taximeter.redaction import redact
@@ -64,8 +64,10 @@ class HostedModel(ABC):
         for limit in _LARGER_LIMITS if request.must_finish and not self.window else ():
             if parsed.stop_reason != "max_tokens" or (limit > _LARGER_LIMITS[0] and parsed.message.text.strip()):
                 break
+            if limit <= request.max_tokens or (replaying() and not _was_recorded_with(limit)):
+                continue
             try:
-                parsed = await self._accepted(replace(request, max_tokens=max(limit, request.max_tokens)))
+                parsed = await self._accepted(replace(request, max_tokens=limit))
             except ModelError as error:
                 if error.fault.kind != "request":
                     raise
@@ -105,6 +107,13 @@ def recorded_requests() -> list[dict[str, Any]]:
     scope = owner()
     recording = scope.meter.recording if scope else None
     return [entry.request for entry in recording.recorded if entry.answer.status == 200] if recording else []
+
+
+def _was_recorded_with(limit: int) -> bool:
+    """A cassette from before answers were asked for again has only the cut one, and must still replay."""
+    bodies = [request["body"] for request in recorded_requests() if isinstance(request["body"], dict)]
+    groups = [*bodies, *(value for body in bodies for value in body.values() if isinstance(value, dict))]
+    return any(limit in group.values() for group in groups)
 
 
 def with_settings(body: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ LOG_LINES_SHOWN = 6
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class LocalAddress:
     base_url: str
     """Ends in /v1."""
     api_key: str = field(repr=False)
@@ -41,7 +41,7 @@ class Address:
 @dataclass(frozen=True, slots=True)
 class _Running:
     process: subprocess.Popen[bytes]
-    address: Address
+    address: LocalAddress
 
 
 _running: dict[Path, _Running] = {}
@@ -63,7 +63,7 @@ def check_available(gguf: Path | None) -> None:
         raise UsageError("the local model needs a CPU with AVX2, which this one lacks. Try --model ollama:NAME")
 
 
-def start(gguf: Path | None) -> Address:
+def start(gguf: Path | None) -> LocalAddress:
     """The address of the server for this file, or for the default model, which is fetched on first use.
 
     Blocks until it answers. There is one server per file and process, started again only if it has died.
@@ -122,7 +122,7 @@ def _launch(gguf: Path, name: str) -> _Running:
         except BaseException:
             _stop(process, os.getpid())
             raise
-    return _Running(process, Address(f"{url}/v1", api_key))
+    return _Running(process, LocalAddress(f"{url}/v1", api_key))
 
 
 def _exchange(process: subprocess.Popen[bytes], settings: str) -> str:
