@@ -36,7 +36,7 @@ from taximeter.store.writer import StoreSink
 
 SYSTEM = "You answer questions about Nimbus Labs. " * 25
 TOOLS = tuple(ToolSpec(name, "Does one thing. " * 8, {"type": "object"}) for name in ("calculator", "search"))
-RECEIPT = SavedResponse("k" * 64, "application/json", json.dumps({"content": "word " * 100}))
+SAVED_RESPONSE = SavedResponse("k" * 64, "application/json", json.dumps({"content": "word " * 100}).encode())
 CALLS_PER_TRIAL = 3
 TRIALS_PER_CASE = 10
 
@@ -75,7 +75,7 @@ class TimedSink:
             complete=True,
         )
         self.tell("call_started", trial_id, sent)
-        self.tell("call_finished", trial_id, answered, RECEIPT)
+        self.tell("call_finished", trial_id, answered, SAVED_RESPONSE)
         return answered
 
 

@@ -58,7 +58,7 @@ def test_a_transcript_marks_what_the_agent_did_not_do_itself():
         "call web_search (run by the provider): {}\n    result: (unknown)",
         "error (changed by tool_results): 503\n    really returned: on its way",
         "not read: use a client that is read",
-        "note: the conversation was cut off at max_turns\n  note: gave up",
+        "note: gave up",
     ):
         assert line in text
     assert "the cost of 1 call is unknown: use a client that is read" in live(run(case("a", trial(calls=calls))))

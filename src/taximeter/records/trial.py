@@ -9,6 +9,9 @@ from taximeter.records.trace import Trace
 
 Verdict = Literal["pass", "fail", "error"]
 
+NOT_KEPT = "[text not kept]"
+"""What stands in place of each text in a run that was stored without its text."""
+
 
 class Complaint(str):
     """What a check found wrong: plain text that also knows which step it concerns."""
@@ -78,8 +81,11 @@ class Trial:
 
     @property
     def reply(self) -> str | None:
-        """The answer to the last turn that was asked."""
-        return self.turns[-1].reply if self.turns else None
+        """The answer to the last turn that was asked, but for a checked transcript that ends unanswered."""
+        crashed = any(getattr(complaint, "crash", False) for complaint in self.complaints)
+        checked = not crashed and (self.verdict != "error" or any(check.turn is None for check in self.checks))
+        turns = [turn for turn in self.turns if turn.reply is not None] if checked else self.turns
+        return turns[-1].reply if turns else None
 
     @property
     def cost(self) -> Cost:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from taximeter.records import CaseResult, Run, Trial
+from taximeter.records.trial import NOT_KEPT
 from taximeter.report.text import one_line
 from taximeter.wording import counted
 
@@ -61,8 +62,9 @@ def failing_checks(case: CaseResult) -> list[str]:
 
 
 def remarks(trial: Trial) -> list[str]:
-    """Why the conversation ended, and the trial's notes."""
-    return [*([_ENDINGS[trial.ended_by]] if trial.ended_by else []), *trial.notes]
+    """The trial's notes. They say why the conversation ended, unless they were not kept."""
+    notes = [note for note in trial.notes if note != NOT_KEPT]
+    return notes or ([_ENDINGS[trial.ended_by]] if trial.ended_by else [])
 
 
 def case_word(case: CaseResult) -> str:

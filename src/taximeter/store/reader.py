@@ -68,6 +68,15 @@ class Store:
         with self.database.reading():
             return bool(self.database.row("SELECT 1 FROM runs WHERE id = ? AND keeps_text", (run_id,)))
 
+    def calls_stored_elsewhere(self, run_id: str) -> int:
+        """How many of this run's calls another run holds too."""
+        find = """
+        SELECT count(DISTINCT id) FROM calls
+        WHERE run_id != ? AND run_id NOT IN pruning AND id IN (SELECT id FROM calls WHERE run_id = ?)
+        """
+        with self.database.reading():
+            return int(self.database.row(find, (run_id, run_id))[0])
+
     def is_running(self, run_id: str) -> bool:
         return locks.is_held(self.database.directory, run_id)
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from taximeter.records import Call, CheckResult, Complaint, Run, ToolCall, ToolSpec, Trace, Trial, TurnLog
-
-NOT_KEPT = "[text not kept]"
+from taximeter.records.trial import NOT_KEPT as NOT_KEPT
 
 _MAY_ECHO = ("provider", "usage")
 

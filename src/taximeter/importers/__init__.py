@@ -1,0 +1,1 @@
+"""Turns traces that other tools exported into calls and trials."""
