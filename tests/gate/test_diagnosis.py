@@ -1,7 +1,10 @@
+import re
+from dataclasses import replace
+
 import pytest
 
 from taximeter.evals.diagnosis.behaviour import Behaviour, diagnose
-from taximeter.records import ToolCall, ToolSpec
+from taximeter.records import ToolCall, ToolSpec, Trace
 
 A, B, C = (ToolSpec(name, f"Does {name}.") for name in "abc")
 
@@ -133,3 +136,14 @@ def test_tools_that_only_one_side_called_are_listed(why, steps):
 def test_a_call_put_off_to_a_later_turn_is_not_blamed(why, steps):
     failing = [*steps(reply="Which numbers?"), *steps(("calculator", "6*7", "13"))]
     assert "step 2: calculator returned something else" in why([[*steps(SUM), *steps()]], failing)[0]
+
+
+def test_text_that_is_known_to_vary_comes_after_the_tool_that_broke(make):
+    def behaviour(letter, **research):
+        trials = [replace(trial, trace=Trace(make.research(**research))) for trial in make.trials(letter)]
+        return Behaviour.of(trials)
+
+    before, now = behaviour("P", system="It is May 1."), behaviour("F", system="It is May 2.", found="No match.")
+    route, noise = diagnose(before, now, [re.compile(r"May \d+")])
+    assert "search returned something else" in route
+    assert noise == "main: system prompt changed, but only in text that replay_ignore names"

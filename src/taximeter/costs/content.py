@@ -16,7 +16,7 @@ FEES = Content("fees")
 UNSPLIT = Content(UNKNOWN)
 
 _ZERO = Decimal(0)
-_SMALLEST = Decimal("1e-12")
+_DECIMALS = 8
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -75,23 +75,22 @@ def settled(split: CallSplit, call: Call, bands: Bands) -> CallSplit:
 
 
 def divided(amount: Decimal, weights: Mapping[_Key, float]) -> dict[_Key, Decimal]:
-    """Shares that add up to `amount` exactly."""
-    total = sum(weights.values())
-    shares = {key: (amount * Decimal(weight / total)).quantize(_SMALLEST) for key, weight in weights.items()}
-    shares[max(weights, key=weights.__getitem__)] += amount - sum(shares.values())
-    return shares
+    """Shares that add up to `amount` exactly, with no more decimals than a price usually has."""
+    unit = Decimal(10) ** min(int(amount.normalize().as_tuple().exponent), -_DECIMALS)
+    shares = whole_shares(int(amount / unit), weights)
+    return {key: shares.get(key, 0) * unit for key in weights}
 
 
 def whole_shares(total: int, weights: Mapping[_Key, float]) -> dict[_Key, int]:
     """Whole numbers that add up to `total`. A key whose share is 0 is left out."""
     shares, given, reached = {}, 0, 0.0
-    whole = sum(weight for weight in weights.values() if weight > 0)
-    for key, weight in weights.items():
-        if weight > 0:
-            reached += weight
-            if share := round(total * (reached / whole)) - given:
-                shares[key] = share
-                given += share
+    positive = [(key, weight) for key, weight in weights.items() if weight > 0]
+    whole = sum(weight for _, weight in positive)
+    for number, (key, weight) in enumerate(positive, 1):
+        reached += weight
+        if share := (total if number == len(positive) else min(round(total * reached / whole), total)) - given:
+            shares[key] = share
+            given += share
     return shares
 
 

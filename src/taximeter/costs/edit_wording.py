@@ -19,7 +19,7 @@ SUMMARIES: dict[Change, str] = {
 FIXES: dict[Change, str] = {
     "tools": "Send the same tool definitions in the same order every time.",
     "tool_set": "Offer every tool from the first call of a conversation on.",
-    "system": "Take the text that varies out of the system prompt, or move it after the text that is cached.",
+    "system": "Take what varies out of the system prompt. If the model needs it, add it to the newest message.",
     "settings": "Keep that setting the same from call to call.",
     "opening": "Put the text that never varies first, in a block of its own that ends in a breakpoint.",
     "history": "Only append to the history: leave the messages that were already sent as they were.",

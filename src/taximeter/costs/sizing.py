@@ -67,7 +67,7 @@ class Sizes:
     def stretch(self, billed: BilledCall) -> float:
         """What makes the call's pieces add up to its reported input. It is 1 unless the provider changed the prompt."""
         visible, reported = self.visible(billed), billed.call.input_tokens or 0
-        if not visible or (_is_inflated(billed.call) and reported > visible):
+        if not (visible and reported) or (_is_inflated(billed.call) and reported > visible):
             return 1.0
         return reported / visible
 

@@ -15,8 +15,8 @@ from taximeter.wording import counted
 
 _WORST_FIRST = ("worse", "dearer", "unknown", "better", "new", "removed", "same")
 _NOTABLE_RISE = Decimal("1.02")
-_LEAST_SHARE = Decimal("0.03")
-_MOST_CAUSES = 6
+_LEAST_SHARE = Decimal("0.005")
+_MOST_CAUSES = 7
 _MOST_COSTLIER_CASES = 5
 _MOST_VERSIONS = 2
 
