@@ -45,6 +45,7 @@ def test_markup_does_not_come_between_words(outcome, reply):
 
 def test_markup_and_invisible_characters_can_still_be_asked_about(outcome):
     assert contains("a **b**", "**") and contains("a **b**", "**b**") and not contains("a b", "**b**")
+    assert contains("**Day 21:** rest", "21:**")
     assert contains("a\u200bb", "\u200b") and not contains("ab", "\u200b")
     assert contains("call __init__ on get_user_name", "__init__") and not contains("get_user_name", "getusername")
     assert outcome(t.expect_reply_matches("^[^*]*$"), reply="a **b**").verdict == "fail"

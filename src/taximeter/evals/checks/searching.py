@@ -18,7 +18,7 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _NO_FRACTION = re.compile(r"\.0+")
-_SPELT_NUMBER = re.compile(r"\d[ /'^]\d")
+_ABOUT_THE_SPELLING = re.compile(r"\d[ /'^]\d|[*_`\\<{]")
 
 
 def folded(text: str) -> str:
@@ -41,9 +41,8 @@ def contains(text: str, part: str) -> bool:
         return True
     # As it is written, the 2 of 2 1/2 or of \frac{1}{2} would pass for a number of its own.
     is_number = written[0].isdigit() or written[-1].isdigit()
-    return (has_markup or not is_number or bool(_SPELT_NUMBER.search(written))) and _occurs(
-        folded(with_slashes(text)), written
-    )
+    as_written = has_markup or not is_number or _ABOUT_THE_SPELLING.search(written) is not None
+    return as_written and _occurs(folded(with_slashes(text)), written)
 
 
 def _occurs(text: str, part: str) -> bool:
