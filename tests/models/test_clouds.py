@@ -89,6 +89,13 @@ def test_a_replay_miss_sends_nothing(provider, model, tmp_path):
     assert trial.complaints[0].startswith("replay miss")
 
 
+def test_an_edited_request_is_still_accepted(provider, model):
+    results = {"calculator": {"returns": "43"}}
+    case = Case("sum", "What is 6 * 7?", [expect_tool_call("calculator")], tool_results=results)
+    [trial] = evaluate(Agent(model, tools=[calculator]), [case]).trials
+    assert (trial.verdict, trial.turns[0].reply) == ("pass", "43")
+
+
 def test_each_cloud_gets_its_own_path(provider, model):
     Agent(model).send("hi")
     [seen] = provider.requests

@@ -2,14 +2,14 @@
 
 import os
 import re
-from functools import cache, partial
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 from taximeter.concurrency import in_thread
 from taximeter.errors import UsageError
 from taximeter.models.anthropic import claude_version, merged_turns, sendable_blocks
-from taximeter.models.cloud import CloudModel, Signer
+from taximeter.models.cloud import CloudModel
 from taximeter.models.hosted import key_from
 from taximeter.models.protocol import HistoryEntry, Request
 from taximeter.records import Message, ToolSpec
@@ -34,11 +34,11 @@ class BedrockModel(CloudModel):
     def path(self, *, stream: bool) -> str:
         return f"/model/{quote(self.name, safe='')}/converse{'-stream' if stream else ''}"
 
-    async def signer(self) -> Signer:
+    async def authorization(self, url: str, content: bytes) -> dict[str, str]:
         if token := key_from(_TOKEN):
-            return lambda url, content: {"authorization": f"Bearer {token}"}
+            return {"authorization": f"Bearer {token}"}
         credentials = await in_thread(self._credentials)  # Renewing a role's credentials blocks.
-        return partial(_signature, credentials, self._region())
+        return _signature(credentials, self._region(), url, content)
 
     def body(self, request: Request) -> dict[str, Any]:
         # A model that cannot cache refuses a cache point.

@@ -3,7 +3,6 @@
 import asyncio
 import random
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -20,9 +19,6 @@ from taximeter.wire.shapes import Api, ParsedResponse
 _PAUSES = (0.5, 1.0)
 _LONGEST_WAIT = 120.0
 
-Signer = Callable[[str, bytes], dict[str, str]]
-"""Gives the headers that say who sends a request, from its URL and its body."""
-
 
 class CloudModel(HostedModel):
     """Sends a request and retries it while the host is busy. A replay needs no credentials and no cloud settings."""
@@ -37,8 +33,8 @@ class CloudModel(HostedModel):
     def path(self, *, stream: bool) -> str: ...
 
     @abstractmethod
-    async def signer(self) -> Signer:
-        """Finds the credentials, and renews them if they have expired."""
+    async def authorization(self, url: str, content: bytes) -> dict[str, str]:
+        """The headers that say who sends this request."""
 
     async def prepare(self) -> None:
         shared_http_client()
@@ -82,9 +78,7 @@ class CloudModel(HostedModel):
         client = shared_http_client()
         request = client.build_request("POST", url, content=content, headers={"content-type": "application/json"})
         if not replaying():
-            # The meter signs again if it edits the body, as it does for `tool_results`.
-            request.extensions["taximeter_sign"] = sign = await self.signer()
-            request.headers.update(sign(url, content))
+            request.headers.update(await self.authorization(url, content))
         return await client.send(request, stream=True)
 
     async def _read(self, response: Any, url: str, request: Request) -> ParsedResponse:

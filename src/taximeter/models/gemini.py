@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from taximeter.concurrency import in_thread
 from taximeter.errors import UsageError
-from taximeter.models.cloud import CloudModel, Signer
+from taximeter.models.cloud import CloudModel
 from taximeter.models.hosted import key_from
 from taximeter.models.protocol import HistoryEntry, Request
 from taximeter.records import Message
@@ -61,10 +61,9 @@ class GeminiModel(CloudModel):
             f"/models/{quote(self.name, safe='@')}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
         )
 
-    async def signer(self) -> Signer:
+    async def authorization(self, url: str, content: bytes) -> dict[str, str]:
         self.check()
-        headers = {"x-goog-api-key": key} if (key := _key()) else await in_thread(_token_headers)
-        return lambda url, content: headers
+        return {"x-goog-api-key": key} if (key := _key()) else await in_thread(_token_headers)
 
     def body(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {"generationConfig": {"maxOutputTokens": request.max_tokens}}

@@ -1,6 +1,5 @@
 """A fake model for unit tests."""
 
-import asyncio
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,9 +7,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from taximeter.errors import AgentError, UsageError, did_you_mean
-from taximeter.metering.exchange import begin
 from taximeter.metering.recording import Answer
-from taximeter.metering.scope import owner
+from taximeter.metering.scope import owner, served_by
+from taximeter.metering.transports.driver import Driver, HttpRequest
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.models.anthropic import content_blocks, messages_body
 from taximeter.models.protocol import Request
@@ -95,12 +94,13 @@ def _as_dict(line: str | ToolCall | Sequence[ToolCall] | dict[str, Any]) -> dict
 
 async def _metered(body: bytes, answer: Answer) -> Answer:
     """Pass the exchange through the pipeline as a real one would, budget and cassettes included."""
-    scope = owner()
-    exchange = scope and begin(replace(scope, provider="scripted"), "POST", "scripted://model/v1/messages", _JSON, body)
-    if not exchange:
+
+    async def live(edited: HttpRequest | None) -> Answer:
         return answer
-    while delay := exchange.hold():
-        await asyncio.sleep(delay)
-    answer = exchange.answer or answer
-    exchange.respond(answer.status, answer.headers)
-    return replace(answer, body=exchange.feed(answer.body) + exchange.finish())
+
+    with served_by("scripted"):
+        driver = Driver(HttpRequest("POST", "scripted://model/v1/messages", _JSON, body))
+    given = await driver.send_async(live, lambda canned: canned)
+    if not driver.exchange:
+        return given
+    return replace(given, body=b"".join(driver.watch(given.status, given.headers, [given.body])))

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from taximeter.metering.scope import served_by
-from taximeter.metering.tap import parsed_of
+from taximeter.metering.transports.httpx import parsed_of
 from taximeter.models.hosted import HostedModel, ModelError, encoded, read_answer
 from taximeter.models.protocol import Request
 from taximeter.wire.responses import ResponseReader

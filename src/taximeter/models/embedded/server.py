@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import IO
 
 from taximeter.errors import UsageError
+from taximeter.metering.children.programs import left_alone
 from taximeter.models.embedded.template import replacement_template
 from taximeter.models.embedded.weights import DEFAULT, fetch
 
@@ -104,7 +105,7 @@ def _launch(gguf: Path, name: str) -> _Running:
         "context_tokens": CONTEXT_TOKENS,
         "api_key": api_key,
     }
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, left_alone():
         # A session of its own, so that a Ctrl-C which the parent survives does not end the server.
         process = subprocess.Popen(
             [sys.executable, "-P", CHILD],
