@@ -4,7 +4,8 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -13,27 +14,80 @@ T = TypeVar("T")
 
 REDACTED = "[redacted]"
 
-_SECRET_NAME = re.compile(r"(?:^|[_-])(?:api[_-]?key|key|token|secret|password|signature|sig|authorization)$", re.I)
-_KEY_PREFIXES = ("sk-", "gsk_", "xai-", "hf_", "ghp_", "github_pat_", "AIza", "AKIA")
-_KEY_SHAPE = re.compile(
-    r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"  # also after an escaped newline in JSON text
-    r"(?:sk-ant-[\w-]{8,}|(?:sk-|gsk_|xai-|hf_|ghp_|github_pat_)(?=[\w-]*[0-9A-Z])[\w-]{20,}"
-    r"|AIza[\w-]{30,}|AKIA[0-9A-Z]{16})",
-    re.ASCII,
+_SECRET_NAME = re.compile(
+    r"(?:^|[_-])(?:api[_-]?key|key|token|secret|passw(?:or)?d|passphrase|signature|sig|authorization)$"
+    r"|^(?:aws_bearer_token_\w+|aws_access_key_id|pgpassword|mysql_pwd)$",
+    re.I,
 )
-_MOST_SECRETS = 256
+# A signature is new with each request, so it is cut out where it stands and is not remembered.
+_SIGNATURE_NAME = re.compile(r"(?:^|[_-])(?:signature|sig)$", re.I)
+_SIGNATURE_IN_URL = re.compile(r"([?&](?:[\w-]*[_-])?(?:signature|sig)=)[^&\s]{8,}", re.I)
+_AWS_KEY_ID = re.compile(r"Credential=(\w+)/")
+_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
-_secrets: tuple[str, ...] = ()
+_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"  # A key may also follow an escaped newline in JSON text.
+# Looking for a prefix is many times quicker than looking for a pattern.
+_KEY_SHAPES = {
+    prefix: re.compile(f"{_START}{re.escape(prefix)}{rest}", re.ASCII)
+    for prefixes, rest in (
+        (["sk-"], r"(?:ant-[\w-]{8,}|(?=[\w-]*[0-9A-Z])[\w-]{20,})"),
+        (["gsk_", "xai-", "hf_", "ghp_", "github_pat_"], r"(?=[\w-]*[0-9A-Z])[\w-]{20,}"),
+        (["AIza"], r"[\w-]{30,}"),
+        (["ya29."], r"[\w.-]{20,}[\w-]"),
+        (["AKIA", "ASIA"], r"[0-9A-Z]{16}"),
+        (["ABSK", "bedrock-api-key-"], r"[A-Za-z0-9+/]{40,}=*"),
+    )
+    for prefix in prefixes
+} | {
+    "Signature=": re.compile(r"(?<=Signature=)[0-9a-f]{64,}"),
+    "PRIVATE KEY-----": re.compile(r"(?<=PRIVATE KEY-----)(?:[A-Za-z0-9+/=\s]|\\+[nr]){40,}(?=-----END)"),
+}
+
+_WORD = re.compile(r"(?:\\[nrt])?([A-Za-z0-9]+)")
+_MOST_SEARCHED = 32
 
 
-def learn(value: str) -> None:
+class _Secrets:
+    """Every secret that this process has met. None is forgotten.
+
+    The environment's and the first few from requests are searched for one by one. A program that rotates its tokens
+    would make that slower with each, so further ones are looked up by their longest word.
+    """
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self._searched: tuple[str, ...] = ()
+        self._by_word: dict[str, list[str]] = {}
+        self._from_requests = 0
+        self._lock = threading.Lock()
+
+    def add(self, value: str, *, from_request: bool) -> None:
+        if value in self._known and (from_request or value in self._searched):
+            return
+        with self._lock:
+            self._from_requests += from_request
+            word = max(_WORD.findall(value), key=len, default="")
+            spellings = {value, json.dumps(value)[1:-1]}
+            if from_request and self._from_requests > _MOST_SEARCHED and word and len(spellings) == 1:
+                self._by_word.setdefault(word, []).append(value)
+            else:
+                self._searched = (*self._searched, *spellings)
+            self._known.add(value)
+
+    def found_in(self, text: str) -> Iterable[str]:
+        words = self._by_word.keys() & _WORD.findall(text) if self._by_word else ()
+        candidates = (*self._searched, *(secret for word in words for secret in self._by_word[word]))
+        return filter(text.__contains__, candidates)
+
+
+_secrets = _Secrets()
+
+
+def learn(value: str, *, from_request: bool = False) -> None:
     """Treat `value` as a key from now on, unless it is a plain word such as the dummy key "ollama"."""
-    global _secrets
     value = value.strip()
-    if value in _secrets or len(value) < 8 or (len(value) < 16 and not any(c.isdigit() for c in value)):
-        return
-    # Also as a request's JSON spells it.
-    _secrets = (*_secrets[-_MOST_SECRETS:], *{value, json.dumps(value)[1:-1]})
+    if len(value) >= 16 or (len(value) >= 8 and any(map(str.isdigit, value))):
+        _secrets.add(value, from_request=from_request)
 
 
 def learn_environment() -> None:
@@ -42,30 +96,41 @@ def learn_environment() -> None:
         is_identifier = name.upper().endswith("_KEY") and "API" not in name.upper() and len(value) < 16
         if _SECRET_NAME.search(name) and not is_identifier:
             learn(value)
+        elif "@" in value and (password := _PASSWORD_IN_URL.search(value)):
+            learn(password[1])
 
 
 def learn_request(url: str, headers: Mapping[str, str]) -> None:
     for name in _secret_headers(tuple(headers)):
-        learn(headers[name].rpartition(" ")[2])
+        signed = _AWS_KEY_ID.search(value := headers[name])
+        learn(signed[1] if signed else value.rpartition(" ")[2], from_request=True)
     if "?" in url or "@" in url:
         parts = urlsplit(url)
-        learn(parts.password or "")
+        learn(parts.password or "", from_request=True)
         for name, value in parse_qsl(parts.query):
-            if _SECRET_NAME.search(name):
-                learn(value)
+            if _is_lasting_secret(name):
+                learn(value, from_request=True)
 
 
 @lru_cache(maxsize=64)
 def _secret_headers(names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if _SECRET_NAME.search(name) and "idempotency" not in name]
+    return [name for name in names if _is_lasting_secret(name)]
+
+
+def _is_lasting_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _SIGNATURE_NAME.search(name) and "idempotency" not in name
 
 
 def redact(text: str) -> str:
-    for secret in sorted(filter(text.__contains__, _secrets), key=len, reverse=True):
+    for secret in sorted(_secrets.found_in(text), key=len, reverse=True):
         text = text.replace(secret, REDACTED)
-    if any(map(text.__contains__, _KEY_PREFIXES)):
-        text = _KEY_SHAPE.sub(REDACTED, text)
+    for prefix in filter(text.__contains__, _KEY_SHAPES):
+        text = _KEY_SHAPES[prefix].sub(REDACTED, text)
     return text
+
+
+def redact_url(url: str) -> str:
+    return redact(_SIGNATURE_IN_URL.sub(rf"\1{REDACTED}", url) if "?" in url else url)
 
 
 def holds_secret(text: str) -> bool:

@@ -6,10 +6,13 @@ from typing import Any
 
 from taximeter.metering.scope import Scope
 from taximeter.records import MAIN, Call
+from taximeter.records.call import Gap
 from taximeter.wire.shapes import ParsedResponse, Price, Prompt
 
 
-def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str | None = None) -> Call:
+def opened(
+    scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str | None = None, gaps: tuple[Gap, ...] = ()
+) -> Call:
     """The call placed in its trial's tree. Until it is `answered` it reads as lost, with an unknown cost."""
     meter, agent = scope.meter, agent or scope.agent
     call = Call(
@@ -25,6 +28,7 @@ def opened(scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str |
         status=None,
         complete=False,
         error="no response was seen",
+        gaps=gaps,
         started_at=time.time(),
         system=prompt.system,
         messages=prompt.messages,

@@ -1,21 +1,23 @@
 """The pipeline: one HTTP exchange with a provider becomes one priced `Call`.
 
 A transport calls `begin`, waits while `hold` says so, sends the request unless there is an `answer`, and then shows the
-response to `respond`, `feed` and `finish`. If it gets no whole response it calls `fail` or `abandon`.
+response to `respond`, `feed` and `finish`, with `expect_chunk` before each read. If it gets no whole response it calls
+`fail` or `abandon`.
 """
 
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from taximeter.metering import calls, keeping, provider_errors
+from taximeter.metering import calls
+from taximeter.metering.admission import Admission
 from taximeter.metering.backoff import retry_after
 from taximeter.metering.incoming import Incoming
 from taximeter.metering.outgoing import Outgoing
 from taximeter.metering.provider_errors import RequestResult
-from taximeter.metering.recording import Answer, Recorded, request_key
+from taximeter.metering.recorder import Recorder
+from taximeter.metering.recording import Answer
 from taximeter.metering.scope import Scope
 from taximeter.records import COMPACTOR, Call, SavedResponse, Stop
 from taximeter.records.call import new_call_id
@@ -27,7 +29,6 @@ REWRITTEN_HEADERS = ("content-encoding", "content-length")
 
 _POLL_SECONDS = 0.02
 _LONGEST_NAP = 0.2
-_STALLED_SECONDS = 2.0
 
 
 def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], content: bytes) -> "Exchange | None":
@@ -60,23 +61,26 @@ class Exchange:
         self._began_at = self._sent_at = time.monotonic()
         self._incoming: Incoming | None = None
         self._withheld: list[bytes] | None = [] if scope.meter.withholds and scope.role == "agent" else None
-        self._recorded: Recorded | None = None
-        self._reused: Call | None = None
-        self._live = self._settled = self._held = self._cleared = False
+        self._live = self._settled = self._held = self._cleared = self._expects_chunk = False
 
         self._hides_usage = scope.stream_usage and self._meter.limits.stream_usage and request.ask_for_usage()
+        is_readable = request.endpoint.api and isinstance(request.body, dict)
         self._interceptors = scope.meter.interceptors if scope.role == "agent" else ()
         for interceptor in self._interceptors:
-            if request.endpoint.api and isinstance(request.body, dict):
+            if not is_readable and request.endpoint.api:
+                self._meter.note_problem("a request whose body is not JSON could not be changed as this trial asks")
+            elif request.endpoint.api:
                 request.replace_body(interceptor.change_results(request.endpoint.api, request.body))
-        self._key = request_key(request.identity(), self._meter.ignore)
-        reusable = self._meter.take_reusable(self._key)
-        self._call = self._open_call(reusable[0].id if reusable else new_call_id())
-        self._find_answer(reusable)
+        self._recorder = Recorder(self._meter, request)
+        self._call = self._open_call(self._recorder.reusable_id or new_call_id())
+        budget = self._meter.limits.budget
+        self._admission = Admission(budget, scope, request) if budget else None
+        self._find_answer()
 
     @property
     def edited_body(self) -> bytes | None:
-        return json.dumps(self._request.body).encode() if self._request.edited else None
+        """In the content-encoding of the caller's own body."""
+        return self._request.edited_content
 
     @property
     def rewrites(self) -> bool:
@@ -84,9 +88,14 @@ class Exchange:
         return bool(self._incoming and self._incoming.rewrites)
 
     @property
-    def stalled(self) -> bool:
-        """The agent has left this response open, perhaps while it waits for another call."""
-        return self.silent_for > _STALLED_SECONDS
+    def awaits_usage(self) -> bool:
+        """Only the end of the stream is to come, so a transport should read on to it if the caller leaves now."""
+        return bool(not self._settled and self._incoming and self._incoming.awaits_usage)
+
+    @property
+    def unread_for(self) -> float:
+        """How long the caller has left the response open without asking for more of it."""
+        return 0.0 if self._expects_chunk else self.silent_for
 
     @property
     def unanswered_for(self) -> float:
@@ -111,7 +120,8 @@ class Exchange:
         if delay := limits.backoff.delay(self._request.host):
             self._held = True
             return min(delay, _LONGEST_NAP)
-        if (grant := self._reserve(blocks_loop)) == "wait":
+        grant = self._admission.ask(self._call, self, blocks_loop=blocks_loop) if self._admission else "go"
+        if grant == "wait":
             self._held = True
             return _POLL_SECONDS
         if isinstance(grant, Stop):
@@ -126,14 +136,19 @@ class Exchange:
 
     def respond(self, status: int, headers: Mapping[str, str]) -> None:
         if not self._settled:
-            self._incoming = Incoming(self._request.endpoint.api, status, headers, hide_usage=self._hides_usage)
+            api, url = self._request.endpoint.api, self._request.url
+            self._incoming = Incoming(api, status, headers, hide_usage=self._hides_usage, url=url)
+
+    def expect_chunk(self) -> None:
+        """The caller is waiting for more of the response, so any silence from now on is the provider's."""
+        self._expects_chunk = True
 
     def feed(self, chunk: bytes) -> bytes:
         """Returns the bytes to pass on."""
         if self._incoming is None:
             # An answer that comes after its trial has ended was never vetted.
             return chunk if self._withheld is None or self.answer else b""
-        passed = self._incoming.feed(chunk)
+        passed, self._expects_chunk = self._incoming.feed(chunk), False
         if self._withheld is not None:
             self._withheld.append(passed)
             return b""
@@ -156,7 +171,7 @@ class Exchange:
         """The caller has stopped listening. Does nothing after `finish` or `fail`."""
         if self._held and not (self._live or self._settled or self._meter.has_ended_for(self._scope.role)):
             self._settled = True
-            self._meter.errors.note_impatience(self._key)
+            self._meter.errors.note_impatience(self._recorder.key)
         self._settle(cut=True)
 
     def _open_call(self, call_id: str) -> Call:
@@ -164,56 +179,40 @@ class Exchange:
         if not request.endpoint.billable:
             return Call()
         agent = COMPACTOR if request.endpoint.compacts else None
-        call = calls.opened(self._scope, request.api_name, meter.shared(request.prompt()), call_id=call_id, agent=agent)
+        prompt = meter.shared(request.prompt())
+        call = calls.opened(self._scope, request.api_name, prompt, call_id=call_id, agent=agent, gaps=request.gaps)
         if request.sensitive:
             meter.note_secret(call_id)
         for interceptor in self._interceptors:
-            if api and (body := interceptor.edit(api, request.body, call)) != request.body:
+            if api and not request.gaps and (body := interceptor.edit(api, request.body, call)) != request.body:
                 request.replace_body(body)
                 meter.note_edit(call_id, request.prompt())
         return call
 
-    def _find_answer(self, reusable: tuple[Call, SavedResponse] | None) -> None:
+    def _find_answer(self) -> None:
         if self._meter.agent_stopped and self._scope.role == "agent":
             return  # It is refused when it asks to leave, and is no replay miss.
-        recording = self._meter.recording
-        self._recorded = recording.take(self._key) if recording else None
-        if reusable:
-            self._reused, saved_response = reusable
-            self.answer = Answer(200, {"content-type": saved_response.content_type}, saved_response.body)
-        elif self._recorded:
-            self.answer = self._recorded.answer
-        elif recording and recording.offline:
+        self.answer = self._recorder.take_answer()
+        if self._recorder.was_redacted:
+            self._call = replace(self._call, gaps=(*self._call.gaps, "redacted"))
+        if self.answer is None and self._meter.replaying:
             if self._request.endpoint.billable:
-                self._meter.note_problem(recording.explain_miss(self._request.identity()))
+                self._meter.note_problem(self._recorder.explain_miss())
             self._refuse("this request is not on the cassette")
-
-    def _reserve(self, blocks_loop: bool) -> str | Stop:
-        if not (budget := self._meter.limits.budget):
-            return "go"
-        request, model = self._request, self._call.model
-        priced = self._pricer.can_price(
-            url=request.url, api=request.endpoint.api, requested_model=model, provider=self._scope.provider
-        )
-        if not priced:
-            return provider_errors.unpriced_under_cap(model or request.api_name)
-        # Waiting for calls that this very caller is holding up would never end.
-        cannot_wait = blocks_loop or self._meter.limits.stall_monitor.silence > _STALLED_SECONDS
-        cannot_wait = cannot_wait or any(other.stalled for other in self._meter.in_flight)
-        return budget.reserve(self._call.id, model, request.size, cannot_wait=cannot_wait)
 
     def _refuse(self, reason: str | Stop) -> float:
         if isinstance(reason, Stop):
             self._meter.halt(reason)
             reason = reason.message
         headers = {"content-type": "application/json", "x-should-retry": "false"}
-        self.answer = Answer(400, headers, error_body(self._request.endpoint.api, f"taximeter: {reason}"))
+        body = error_body(self._request.endpoint.api, f"taximeter: {reason}", self._request.url)
+        self.answer = Answer(400, headers, body)
         self._settled = True
         return 0
 
     def _leave(self) -> None:
         meter = self._meter
-        if outage := meter.errors.outages.get(self._key):
+        if outage := meter.errors.outages.get(self._recorder.key):
             meter.clock.excuse(outage.since)
         if self._held:
             self._call = replace(self._call, started_at=time.time())
@@ -228,7 +227,7 @@ class Exchange:
             parsed = self._incoming.parsed(cut=cut) if self._incoming else ParsedResponse(complete=False)
             fault = parsed.fault or (None if parsed.complete else broken or self._garbled(parsed, cut))
             if not self._request.endpoint.billable:
-                if self._scope.attribution == "exact" and not self._recorded:
+                if self._scope.attribution == "exact" and not self._recorder.recorded:
                     self._keep(parsed, fault, None)
                     self._meter.errors.note_free_request(self._result(fault))
                 return
@@ -249,7 +248,7 @@ class Exchange:
         return Fault("transient", "the response ended before it was whole")
 
     def _closed_call(self, parsed: ParsedResponse, fault: Fault | None, *, sent: bool) -> Call:
-        incoming, reused = self._incoming, self._reused
+        incoming, reused = self._incoming, self._recorder.reused
         rejected = incoming.status >= 300 if incoming else not sent
         error = fault.message if fault else None
         if not error and not parsed.complete:
@@ -266,15 +265,15 @@ class Exchange:
             status=incoming.status if incoming else None,
             error=error and redact(error),
             rejected=rejected,
-            replayed=reused.replayed if reused else self._recorded is not None,
+            replayed=reused.replayed if reused else self._recorder.recorded is not None,
             seconds=seconds,
             first_chunk_seconds=first_chunk_at and first_chunk_at - self._sent_at,
         )
 
     def _price(self, parsed: ParsedResponse) -> Price:
-        if self._reused:
-            return calls.price_of(self._reused)
-        model, recorded = self._call.model, self._recorded and self._recorded.price
+        if reused := self._recorder.reused:
+            return calls.price_of(reused)
+        model, recorded = self._call.model, self._recorder.recorded and self._recorder.recorded.price
         if recorded and recorded.cost is not None and not any(map(self._pricer.overrides, (model, parsed.model))):
             return recorded
         url, at, provider = self._request.url, self._call.started_at, self._scope.provider
@@ -283,28 +282,17 @@ class Exchange:
         return self._pricer.price(parsed, url=url, api=api, requested_model=model, at=at, provider=provider)
 
     def _keep(self, parsed: ParsedResponse, fault: Fault | None, call: Call | None) -> SavedResponse | None:
-        """Put an answer worth having again in the recording, and return it as a retry or `--resume` may reuse it."""
-        incoming, recording = self._incoming, self._meter.recording
-        if incoming is None:
+        if (incoming := self._incoming) is None:
             return None
-        answer, sensitive = keeping.without_keys(incoming, parsed)
-        if sensitive:
-            self._meter.note_secret(self._call.id)
         # Half an answer is worth replaying only if it was the agent that stopped reading.
         interrupted = self._meter.has_ended_for(self._scope.role) and not parsed.complete
-        if answer is None or interrupted or incoming.unreadable or (fault and fault.kind != "request"):
-            return None
-        if recording and not self._recorded:
-            recording.add(Recorded(self._request.identity(), answer, calls.price_of(call) if call else None))
-        paid_for = call and call.complete and not fault and not call.replayed
-        return keeping.saved_response_for(self._key, answer) if paid_for else None
+        again = not (interrupted or incoming.unreadable or (fault and fault.kind != "request"))
+        return self._recorder.keep(incoming, parsed, call, again=again)
 
     def _account(self, call: Call, fault: Fault | None) -> None:
-        meter, budget = self._meter, self._meter.limits.budget
-        if budget:
-            budget.settle(call)
-            if call.complete and call.cost is None:
-                meter.limits.halt(provider_errors.unpriced_under_cap(call.model))
+        meter = self._meter
+        if self._admission:
+            self._admission.settle(call, interrupted=bool(fault) or meter.has_ended_for(call.role))
         if fault or self._incoming:
             meter.errors.note(self._result(fault))
 
@@ -313,4 +301,5 @@ class Exchange:
         status, wait = incoming.status if incoming else None, None
         if fault and incoming and (wait := retry_after(incoming.headers)) is None:
             wait = fault.retry_after
-        return RequestResult(self._key, request.url, request.host, self._sent_at, status, fault, wait)
+        key, api = self._recorder.key, request.endpoint.api
+        return RequestResult(key, api, request.url, request.host, self._sent_at, status, fault, wait)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from typing import Self
 
 from taximeter.wire.decoding import Decoder
 from taximeter.wire.faults import read_fault
@@ -16,7 +17,7 @@ class Incoming:
     def __init__(
         self, api: Api | None, status: int, headers: Mapping[str, str], *, hide_usage: bool, url: str = ""
     ) -> None:
-        self.status = status
+        self.api, self.url, self.status = api, url, status
         self.headers = headers
         self.content_type = headers.get("content-type", "")
         self._reader = ResponseReader(api, status, self.content_type, url=url, headers=headers) if api else None
@@ -30,6 +31,12 @@ class Incoming:
         self._filter = UsageChunkFilter() if hide_usage and is_sse and not self._decoder.failed else None
         self._decoded: list[bytes] = []
 
+    @classmethod
+    def of_whole(cls, api: Api | None, url: str, status: int, headers: Mapping[str, str], body: bytes) -> Self:
+        incoming = cls(api, status, headers, hide_usage=False, url=url)
+        incoming.feed(body)
+        return incoming
+
     @property
     def rewrites(self) -> bool:
         """The agent gets the body decompressed and a chunk shorter."""
@@ -38,6 +45,15 @@ class Incoming:
     @property
     def ended(self) -> bool:
         return bool(self.is_stream and self._reader and self._reader.ended)
+
+    @property
+    def awaits_usage(self) -> bool:
+        """The stream has had its stop reason, so the model is done and what is left will come at once."""
+        if not self.is_stream or self.ended or self._reader is None:
+            return False
+        # Finishing a reader is final, so a second one is asked.
+        so_far = self.of_whole(self.api, self.url, self.status, {"content-type": self.content_type}, self.body)
+        return bool(so_far.parsed(cut=True).raw_stop_reason)
 
     @property
     def body(self) -> bytes:

@@ -33,6 +33,7 @@ class RunLimits:
         self.stream_usage, self.handles_errors, self.sign_bedrock = stream_usage, handles_errors, sign_bedrock
         self.stall_monitor = LoopStallMonitor()
         self._stop: Stop | None = None
+        self._aliases: dict[str, str] = {}
 
     @property
     def stop(self) -> Stop | None:
@@ -51,6 +52,13 @@ class RunLimits:
             yield
         finally:
             self._stop = before
+
+    def note_alias(self, requested: str, answered: str) -> None:
+        """Only an answer tells which model is behind a deployment's name, and so what the next request can cost."""
+        self._aliases[requested] = answered
+
+    def answered_as(self, requested: str) -> str:
+        return self._aliases.get(requested, "")
 
     def use_prices(self, pricer: Pricer) -> None:
         """A suite's own prices are known only once it is loaded, and loading one may already call a model."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from taximeter.records.call import Gap
-from taximeter.redaction import holds_secret, learn_request, redact, redact_deep
+from taximeter.redaction import holds_secret, learn_request, redact, redact_deep, redact_url
 from taximeter.wire.decoding import Decoder, encoded
 from taximeter.wire.endpoints import classify, could_be_a_call, model_in_url
 from taximeter.wire.requests import read_request
@@ -86,8 +86,6 @@ class Outgoing:
 
     def ask_for_usage(self) -> bool:
         """Ask a Chat stream for its usage, unless the caller did, the host would refuse, or the body is signed."""
-        if "content-encoding" in self.headers:
-            return False
         is_signed = self.headers.get("authorization", "").startswith("AWS4")
         if self.endpoint.api != "chat" or is_signed or not isinstance(self.body, dict):
             return False
@@ -99,7 +97,7 @@ class Outgoing:
     def identity(self) -> dict[str, Any]:
         """The whole request less host, port and keys, as cassettes hold it."""
         parts = urlsplit(self.url)
-        path = redact(f"{parts.path}?{parts.query}" if parts.query else parts.path)
+        path = redact_url(f"{parts.path}?{parts.query}" if parts.query else parts.path)
         identity: dict[str, Any] = {"method": self.method, "path": path}
         if headers := {name: self.headers[name] for name in _HEADERS_THAT_CHANGE_THE_ANSWER if name in self.headers}:
             identity["headers"] = headers

@@ -9,8 +9,9 @@ from taximeter.metering.backoff import LONGEST_RETRY_AFTER
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Stop
 from taximeter.records.run import StopCause
-from taximeter.redaction import redact
-from taximeter.wire.shapes import Fault, FaultKind
+from taximeter.redaction import redact, redact_url
+from taximeter.wire.hosts import address_of
+from taximeter.wire.shapes import Api, Fault, FaultKind
 
 _LONGEST_SDK_BACKOFF = 8.0
 _NAMES_A_RESOURCE = re.compile(r"\b(file|container|conversation|item|previous response|vector store)", re.IGNORECASE)
@@ -19,6 +20,19 @@ _FATAL: dict[FaultKind, tuple[StopCause, str]] = {
     "unknown_model": ("usage", "does not know the model"),
     "quota": ("provider", "says that the account's quota or credit is used up"),
 }
+_OPENAI_ADDRESS = "OPENAI_BASE_URL ends in /v1"
+_RIGHT_ADDRESSES: dict[str | None, str] = {
+    "bedrock": "AWS_ENDPOINT_URL_BEDROCK_RUNTIME is a bedrock-runtime host with no path",
+    "vertex": "for Vertex AI it names a project, a region and a model that are served there",
+    "ai_studio": "GOOGLE_GEMINI_BASE_URL has no /v1beta, which the client adds",
+    "azure": "AZURE_OPENAI_ENDPOINT has no path, and the model is the name of a deployment",
+    "ollama": "OLLAMA_HOST has no /v1 and no /api",
+    "cohere": "CO_API_URL has no /v2, which the client adds",
+    "messages": "ANTHROPIC_BASE_URL does not end in /v1",
+    "chat": _OPENAI_ADDRESS,
+    "responses": f"{_OPENAI_ADDRESS}, and the host must serve the Responses API",
+    "embeddings": _OPENAI_ADDRESS,
+}
 
 
 @dataclass(slots=True)
@@ -26,6 +40,7 @@ class RequestResult:
     """What came of one request that was sent."""
 
     key: str
+    api: Api | None
     url: str
     host: str
     sent_at: float
@@ -61,8 +76,9 @@ class ProviderErrors:
         if not self._limits.handles_errors:
             return
         if (fault := result.fault) and not self.answered and _is_wrong_address(result.status, fault):
-            hint = "check the base URL: OPENAI_BASE_URL ends in /v1, and ANTHROPIC_BASE_URL does not"
-            self._halt(Stop("usage", redact(f"there is no model API at {result.url} ({fault.message}); {hint}")))
+            hint = _RIGHT_ADDRESSES.get(address_of(result.url).platform() or result.api)
+            problem = f"there is no model API at {redact_url(result.url)} ({redact(fault.message)})"
+            self._halt(Stop("usage", f"{problem}; check the base URL" + (f": {hint}" if hint else "")))
         else:
             self._react(result)
 

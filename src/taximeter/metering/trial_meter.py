@@ -10,6 +10,7 @@ from typing import Protocol
 
 from taximeter.metering.interceptor import Interceptor
 from taximeter.metering.limits import RunLimits
+from taximeter.metering.matching import Request, RequestKeys, format_1_key, is_format_1_key
 from taximeter.metering.provider_errors import ProviderErrors
 from taximeter.metering.recording import TrialRecording
 from taximeter.records import Call, CallRole, SavedResponse, Sink, Stop, ToolCall, TrialId
@@ -24,7 +25,7 @@ class InFlight(Protocol):
     def abandon(self) -> None: ...
 
     @property
-    def stalled(self) -> bool: ...
+    def unread_for(self) -> float: ...
 
     @property
     def unanswered_for(self) -> float: ...
@@ -74,6 +75,7 @@ class TrialMeter:
     ) -> None:
         self.limits, self.sink, self.trial_id, self.recording, self.ignore = limits, sink, trial_id, recording, ignore
         self.errors, self.clock, self.lock = ProviderErrors(limits, self.halt), AgentClock(), threading.RLock()
+        self.keys = RequestKeys(ignore)
         self.interceptors: tuple[Interceptor, ...] = ()
         self.agent_stopped = False
         """The agent has come to a tool that must not run, so only checks may still call a model."""
@@ -101,6 +103,11 @@ class TrialMeter:
     @property
     def replaying(self) -> bool:
         return bool(self.recording and self.recording.offline)
+
+    @property
+    def needs_keys(self) -> bool:
+        """Requests are known by their keys only in a recording, or in a run that retries and resumes its trials."""
+        return bool(self.recording or self._reusable or self.limits.handles_errors)
 
     @property
     def in_flight(self) -> list[InFlight]:
@@ -141,12 +148,14 @@ class TrialMeter:
         with self.lock:
             return self._tree.start_tool(tool_call)
 
-    def take_reusable(self, key: str) -> tuple[Call, SavedResponse] | None:
+    def take_reusable(self, key: str, request: Request) -> tuple[Call, SavedResponse] | None:
         if not self._reusable:
             return None
         with self.lock:
-            index = next((i for i, (_, saved) in enumerate(self._reusable) if saved.request_key == key), None)
-            return None if index is None else self._reusable.pop(index)
+            saved_keys = [saved.request_key for _, saved in self._reusable]
+            if key not in saved_keys and any(map(is_format_1_key, saved_keys)):
+                key = format_1_key(request, self.ignore)
+            return self._reusable.pop(saved_keys.index(key)) if key in saved_keys else None
 
     def note_secret(self, call_id: str) -> None:
         self._sensitive.add(call_id)
@@ -178,7 +187,11 @@ class TrialMeter:
         for interceptor in self.interceptors:
             calls = [*map(interceptor.marked, calls)]
         # A key in one request's tool result also shows in the earlier call that asked for the tool.
-        return [redact_deep(call) for call in calls] if self._sensitive and not verbatim else calls
+        return [*map(_without_keys, calls)] if self._sensitive and not verbatim else calls
+
+    def call(self, call_id: str, *, verbatim: bool = False) -> Call | None:
+        """None until the call has finished."""
+        return next((call for call in self.calls(verbatim=verbatim) if call.id == call_id), None)
 
     def note_problem(self, message: str) -> None:
         self.problem = self.problem or redact(message)
@@ -211,6 +224,7 @@ class TrialMeter:
             self._add_forked_calls()
             self.closed = True
             self._last_prompts.clear()
+            self.keys = RequestKeys(self.ignore)
 
     def _as_sent(self, call: Call) -> Call:
         if (sent := self._edited.get(call.id)) is None:
@@ -230,4 +244,12 @@ class TrialMeter:
                 view.append((self, call.id))
 
     def _redacted(self, call: Call) -> Call:
-        return redact_deep(call) if call.id in self._sensitive else call
+        return _without_keys(call) if call.id in self._sensitive else call
+
+
+def _without_keys(call: Call) -> Call:
+    """A call that this changes is marked, so that no check takes its text for what was said."""
+    redacted = redact_deep(call)
+    if "redacted" in call.gaps or redacted == call:
+        return redacted
+    return replace(redacted, gaps=(*call.gaps, "redacted"))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from taximeter.evals.cases import Case
@@ -108,8 +109,9 @@ class OpenRun:
         if not resumed:
             return []
         self.unclaimed.inherit(resumed.other_calls, resumed.stored.saved_responses)
-        if isinstance(self.limits.budget, Budget):
-            self.limits.budget.carry_over(resumed.spent)
+        if budget := self._budget:
+            calls = chain(resumed.other_calls, (call for trial in resumed.trials for call in trial.trace))
+            budget.carry_over(calls, self.limits.pricer)
         return resumed.trials
 
     def trials_planned(self, count: int) -> None:
@@ -193,10 +195,15 @@ class OpenRun:
             self.case_finished(case)
             self.finish(replace(self.record, verdict=verdict, cases=(case,)))
 
+    @property
+    def _budget(self) -> Budget | None:
+        return self.limits.budget if isinstance(self.limits.budget, Budget) else None
+
     def _doubts(self, run: Run) -> list[str]:
         """Why the run cannot be green, whatever its cases did."""
         doubts = [f"in a call with no owner, {self.unowned.problem}"] if self.unowned.problem and not run.stop else []
-        return doubts + ([self.cassettes.problem] if self.cassettes and self.cassettes.problem else [])
+        others = (self.cassettes and self.cassettes.problem, self._budget and self._budget.doubt())
+        return doubts + [doubt for doubt in others if doubt]
 
     def _remarks(self, run: Run) -> list[str]:
         remarks = [*notes.remarks_on_cases(run, self._cases), *notes.side_effects_remark(self._side_effects_run)]
@@ -205,7 +212,7 @@ class OpenRun:
         if self.cassettes and self.cassettes.mode == "record" and (cost := run.cost).spent != cost.dollars:
             saved = format_dollars(cost.dollars - cost.spent)
             remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
-        return remarks
+        return remarks + (self._budget.remarks() if self._budget else [])
 
 
 def cassettes_of(options: Options) -> Cassettes | None:

@@ -18,6 +18,7 @@ class UnclaimedCalls(Sink):
         self._lock = threading.Lock()
         self._unclaimed: dict[str, Call] = {}
         self._saved_responses: dict[TrialId, dict[str, tuple[Call, SavedResponse]]] = defaultdict(dict)
+        self._answered: dict[TrialId, dict[str, Call]] = defaultdict(dict)
 
     def connect(self, sinks: Sequence[Sink]) -> None:
         """Also tells them of calls that were made before the run began, as when an agent's module was imported."""
@@ -32,6 +33,7 @@ class UnclaimedCalls(Sink):
         self._unclaimed.update((call.id, call) for call in calls)
         for trial_id, paid in saved_responses.items():
             self._saved_responses[trial_id].update((call.id, (call, saved_response)) for call, saved_response in paid)
+            self._answered[trial_id].update((call.id, call) for call, _ in paid)
 
     def call_started(self, trial_id: TrialId | None, call: Call) -> None:
         with self._lock:
@@ -42,6 +44,8 @@ class UnclaimedCalls(Sink):
     def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         with self._lock:
             self._unclaimed[call.id] = call
+            if trial_id and not call.rejected:
+                self._answered[trial_id][call.id] = call
             if trial_id and saved_response:
                 self._saved_responses[trial_id][call.id] = (call, saved_response)
         for sink in self._sinks:
@@ -50,6 +54,7 @@ class UnclaimedCalls(Sink):
     def trial_finished(self, trial: Trial) -> None:
         with self._lock:
             self._saved_responses.pop(TrialId(trial.case, trial.number), None)
+            self._answered.pop(TrialId(trial.case, trial.number), None)
             for call in trial.trace:
                 self._unclaimed.pop(call.id, None)
 
@@ -58,7 +63,9 @@ class UnclaimedCalls(Sink):
             return list(self._saved_responses.get(trial_id, {}).values())
 
     def paid_calls(self, trial_id: TrialId) -> list[Call]:
-        return [call for call, _ in self.reusable(trial_id)]
+        """The calls of the trial's earlier attempts that were answered, in whole or in part."""
+        with self._lock:
+            return list(self._answered.get(trial_id, {}).values())
 
     def unclaimed(self) -> list[Call]:
         with self._lock:

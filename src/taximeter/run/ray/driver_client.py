@@ -3,11 +3,13 @@
 import os
 import queue
 import time
+from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
 from taximeter.metering.backoff import Backoff
 from taximeter.metering.budget import Grant
+from taximeter.metering.estimates import PlannedCall
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Call, SavedResponse, Sink, Stop, TrialId
 from taximeter.run.options import Options
@@ -50,11 +52,13 @@ class DriverClient(Sink, Backoff):
     def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         self.ask("call_finished", trial_id, call, saved_response)
 
-    def reserve(self, call_id: str, model: str, size: int, *, cannot_wait: bool = False) -> Grant | Stop:
-        return self.ask("reserve", call_id, model, size, cannot_wait) or "go"
+    def reserve(self, planned: PlannedCall, blocked: Collection[str] = ()) -> Grant | Stop:
+        grant: Grant | Stop | None = self.ask("reserve", planned, blocked)
+        return grant or Stop("usage", "a process that was forked from a Ray worker cannot reach the run's budget")
 
-    def settle(self, call: Call) -> Stop | None:
-        stop: Stop | None = self.ask("settle", call.id)
+    def settle(self, call: Call, *, interrupted: bool = False) -> Stop | None:
+        # The driver has heard of a call that it reserved for, but not that one from `record_call` is to be counted.
+        stop: Stop | None = self.ask("settle", call.id, interrupted, call if call.api == "manual" else None)
         return stop
 
     def delay(self, host: str) -> float:

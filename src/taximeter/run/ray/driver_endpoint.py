@@ -1,9 +1,11 @@
 """Where the driver answers one worker's questions."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 from taximeter.metering.budget import Grant
+from taximeter.metering.estimates import PlannedCall
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Call, SavedResponse, Sink, Stop, TrialId
 from taximeter.run.ray.driver_client import Question, Reply
@@ -27,7 +29,7 @@ class DriverEndpoint:
         for trial_id, call in list(self._in_flight.values()):
             self.call_finished(trial_id, replace(call, error="its Ray worker died before the response was whole"), None)
         for call_id in list(self._reserved):
-            self.settle(call_id)
+            self.settle(call_id, interrupted=True)
 
     def call_started(self, trial_id: TrialId | None, call: Call) -> None:
         self._in_flight[call.id] = trial_id, call
@@ -39,17 +41,18 @@ class DriverEndpoint:
         self._heard_of(call)
         self._sink.call_finished(trial_id, call, saved_response)
 
-    def reserve(self, call_id: str, model: str, size: int, cannot_wait: bool) -> Grant | Stop:
+    def reserve(self, planned: PlannedCall, blocked: Collection[str]) -> Grant | Stop:
         assert self._limits.budget
-        # A caller can block only its own worker's calls, so it can always wait for the others'.
-        grant = self._limits.budget.reserve(call_id, model, size, cannot_wait=cannot_wait and bool(self._reserved))
+        grant = self._limits.budget.reserve(planned, blocked)
         if grant == "go":
-            self._reserved[call_id] = Call(id=call_id, rejected=True)  # free until it is known to have left
+            self._reserved[planned.id] = Call(
+                id=planned.id, rejected=True
+            )  # It is free until it is known to have left.
         return grant
 
-    def settle(self, call_id: str) -> Stop | None:
-        call = self._reserved.pop(call_id, None)
-        return self._limits.budget.settle(call) if self._limits.budget and call is not None else None
+    def settle(self, call_id: str, interrupted: bool, manual: Call | None = None) -> Stop | None:
+        call, budget = self._reserved.pop(call_id, manual), self._limits.budget
+        return budget.settle(call, interrupted=interrupted) if budget and call is not None else None
 
     def delay(self, host: str) -> float:
         return self._limits.backoff.delay(host)
