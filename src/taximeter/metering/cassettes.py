@@ -60,7 +60,7 @@ class Cassettes:
             trials = self._read(trial_id.case)
         except UsageError:
             trials = {}  # only when recording afresh: otherwise `check` has refused it
-        trials[trial_id.trial] = [entry for entry in entries if entry.answer]
+        trials[trial_id.trial] = [entry for entry in entries if not entry.held_a_key]
         if any(trials.values()) or self._path(trial_id.case).exists():
             self._write(trial_id.case, trials)
 
@@ -103,7 +103,6 @@ class Cassettes:
 
 def _encoded(entry: Recorded) -> dict[str, Any]:
     answer, price = entry.answer, entry.price
-    assert answer
     data = {"request": entry.request, "response": {"status": answer.status, "headers": answer.headers, **_body(answer)}}
     if price:
         data["price"] = {

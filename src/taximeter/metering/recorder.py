@@ -44,8 +44,9 @@ class Recorder:
     def take_answer(self) -> Answer | None:
         """What an earlier attempt paid for, or else what the recording has."""
         found = self._take_recorded()
-        answer = found.answer if found else None
-        self.recorded, self._is_unrecordable = found if answer else None, bool(found and not answer)
+        self._is_unrecordable = bool(found and found.held_a_key)
+        self.recorded = None if self._is_unrecordable else found
+        answer = self.recorded.answer if self.recorded else None
         if self._reusable:
             self.reused, saved = self._reusable
             answer = Answer(200, {"content-type": saved.content_type, **self._usage_headers(self.reused)}, saved.body)
@@ -66,7 +67,8 @@ class Recorder:
         if not (again and self.key):
             return None
         if (recording := self._meter.recording) and not self.recorded:
-            recording.add(Recorded(self._identity, answer, calls.price_of(call) if call else None))
+            price, kept = calls.price_of(call) if call else None, answer or Answer(incoming.status, {}, b"")
+            recording.add(Recorded(self._identity, kept, price, held_a_key=answer is None))
         if not (answer and answer.status == 200 and call and call.complete) or call.error or call.replayed:
             return None
         content_type = answer.headers.get("content-type", "")

@@ -30,9 +30,10 @@ class Recorded:
     """One exchange of a cassette."""
 
     request: Request
-    answer: Answer | None
-    """None for a stream that spelled out a key, which cannot be cut out of it."""
+    answer: Answer
     price: Price | None = None
+    held_a_key: bool = False
+    """The answer has no body, because a key in it could not be cut out."""
     lacks_a_part: bool = False
     """A file that holds part of the request is gone, and only that part's digest is known."""
 
@@ -74,7 +75,7 @@ class TrialRecording:
             entry = self.recorded[positions.pop(0)]
             if entry.lacks_a_part:
                 entry = replace(entry, request=request, lacks_a_part=False)
-            if entry.answer:
+            if not entry.held_a_key:
                 self.played.append(entry)
             return entry
 

@@ -1,6 +1,5 @@
 """Collects the calls of one trial, chat or `meter()` block."""
 
-import mmap
 import re
 import threading
 import time
@@ -85,10 +84,6 @@ class TrialMeter:
         self.closed = False
         self.aborted = False
         """It was ended from outside, so a thread that is still running may spend no more."""
-        self.forked_calls: mmap.mmap | None = None
-        """How many calls forked children have made, in memory shared with them."""
-        self._forked_views: Sequence[list[tuple[TrialMeter, str]]] = ()
-        self._forked = 0
         self._reusable = list(reusable)
         self._in_flight: set[InFlight] = set()
         self._tree = TreeBuilder()
@@ -180,7 +175,6 @@ class TrialMeter:
     def calls(self, *, verbatim: bool = False) -> list[Call]:
         """Only checks see them `verbatim`, since one may be looking for a leaked key."""
         with self.lock:
-            self._add_forked_calls()
             calls = self._tree.calls()
         if self._edited:
             calls = with_results(map(self._as_sent, calls))
@@ -209,10 +203,6 @@ class TrialMeter:
                 if now < outage.retry_by:
                     self.clock.excuse(outage.since)
 
-    def count_forked_calls(self, tally: mmap.mmap, views: Sequence[list[tuple["TrialMeter", str]]] = ()) -> None:
-        """`views` are the `meter()` blocks around the fork."""
-        self.forked_calls, self._forked_views = tally, views
-
     def abort(self) -> None:
         self.aborted = True
 
@@ -221,7 +211,6 @@ class TrialMeter:
         with self.lock:
             for request in self.in_flight:
                 request.abandon()
-            self._add_forked_calls()
             self.closed = True
             self._last_prompts.clear()
             self.keys = RequestKeys(self.ignore)
@@ -232,16 +221,6 @@ class TrialMeter:
         return replace(
             call, system=sent.system, messages=sent.messages, offered_tools=sent.tools, settings=sent.settings
         )
-
-    def _add_forked_calls(self) -> None:
-        while self.forked_calls and not self.closed and self._forked < int.from_bytes(self.forked_calls[:]):
-            self._forked += 1
-            call = Call(
-                turn=self.turn, status=None, complete=False, error="made in a forked process", started_at=time.time()
-            )
-            self.finished(self._tree.place(call, named=True))
-            for view in self._forked_views:
-                view.append((self, call.id))
 
     def _redacted(self, call: Call) -> Call:
         return _without_keys(call) if call.id in self._sensitive else call
