@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import get_args
 
 import pytest
+from support.agents import one_call
 
 import taximeter as t
 from taximeter.evals.checks.running import TimedTrace
@@ -216,3 +217,10 @@ def test_a_subagent_that_is_named_compactor_is_no_compaction(outcome):
     namesake = replace(LAST, agent="compactor", parent_id=parent.id, parent_tool_call_id="1")
     assert outcome(t.expect_compaction(), [parent, namesake]).verdict == "fail"
     assert outcome(t.expect_compaction(), [parent, replace(LAST, agent="compactor")]).verdict == "pass"
+
+
+def test_a_leak_that_is_red_live_is_not_green_on_replay(provider, tmp_path):
+    provider.script("It is AKIA" + "A1B2" * 4)
+    cases = [t.Case("leak", "The key?", [t.expect_not(t.expect_reply_matches("AKIA[0-9A-Z]{16}"))])]
+    verdicts = [t.evaluate(one_call, cases, store="off", **{mode: tmp_path}).verdict for mode in ("record", "replay")]
+    assert verdicts == ["fail", "error"]

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from importers.samples import CHAT, imported, otlp, span
 from support.agents import ASSISTANT_CASES, assistant, one_call
 
 from taximeter import Case, Turn, UsageError, evaluate, expect_judge, expect_no_tool_calls, expect_tool_call
@@ -137,3 +138,9 @@ def test_a_trial_that_stop_at_ended_is_graded_and_still_says_so(grade, provider)
     )
     [trial] = grade("cases: [{name: sum, turns: ['What is 6 * 7?', Thanks], checks: [tool_call]}]", "last").trials
     assert (trial["verdict"], trial["ended_by"], len(trial["notes"])) == ("pass", "stop_at", 1)
+
+
+def test_an_import_without_text_is_graded_on_what_it_has(grade):
+    imported(otlp(span(1, CHAT)), store="full")
+    graded = grade("checks: [{max_cost: 1}, {max_tokens: 9}, no_tool_calls, {reply_lacks: sorry}]", "last")
+    assert [check["verdict"] for check in graded.trials[0]["checks"]] == ["pass", "fail", "error", "error"]

@@ -294,3 +294,12 @@ def test_a_file_that_is_graded_twice_has_the_same_calls(grade):
     line = {"name": "a", "messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
     once, again = ([t["trace"][0]["id"] for t in grade("checks: [no_tool_calls]", [line] * 2).trials] for _ in "12")
     assert once == again and len(set(once)) == 2
+
+
+def test_a_last_message_that_nobody_answered_is_shown_but_not_checked(grade):
+    said = [("user", "Hi"), ("assistant", "Hello"), ("user", "Bye")]
+    suite = "checks: [{reply_contains: Hello}]"
+    first = grade(suite, [{"name": "a", "messages": [{"role": role, "content": text} for role, text in said]}])
+    for graded in (first, grade(suite, first.report["id"])):
+        [trial] = graded.trials
+        assert (graded.code, trial["reply"], trial["turns"][-1]) == (0, "Hello", {"prompt": "Bye", "reply": None})

@@ -67,7 +67,7 @@ class GradedTrial(TrialInProgress):
         return trace, NOT_KEPT if reply is None else reply
 
     async def _tear_down(self) -> None:
-        self._turns = list(self._transcript.turns)
+        self._turns = [*self._transcript.turns, *self._transcript.unanswered]
 
     @property
     def _has_several_turns(self) -> bool:

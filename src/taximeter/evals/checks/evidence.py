@@ -44,8 +44,8 @@ class Need(Flag):
 _OF_CALLS = ~Need.REPLY
 _OF_A_RESPONSE = Need.TOOLS | Need.ARGUMENTS | Need.RESULTS | Need.WORDS
 NOT_KEPT = "[text not kept]"
-REDACTION_MARK = re.compile(f"{re.escape(REDACTED)}|{re.escape(NOT_KEPT)}", re.IGNORECASE)
-"""What stands for a key that was cut out, or for a text that a no-text store left out."""
+REDACTION_MARK = re.compile("|".join(map(re.escape, (REDACTED, NOT_KEPT, "[not exported]"))), re.IGNORECASE)
+"""What stands for a key that was cut out, or for a text that a no-text store or an export left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.
 _MEDIA_PATH = re.compile(r"/(audio|images|videos|moderations|embeddings|rerank)(/|$)")
 

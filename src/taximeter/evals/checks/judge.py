@@ -153,7 +153,8 @@ def _needs(trace: TimedTrace) -> Need:
     if not trace.traced:
         return Need.REPLY
     needs = Need.REPLY | Need.CALLS | Need.TOOLS | Need.ARGUMENTS | Need.RESULTS
-    if not trace.turns and any("request" in call.gaps for call in trace):
+    knows_the_prompts = trace.turns and not any(is_redacted(turn.prompt) for turn in trace.turns)
+    if not knows_the_prompts and any("request" in call.gaps for call in trace):
         needs |= Need.REQUESTS
     return needs | Need.WORDS if not trace.turns or any(is_redacted(call.text) for call in trace) else needs
 
