@@ -37,7 +37,7 @@ then "verdict", which is "pass" or "fail"."""
 _CONTEXT = """
 
 The <context> block is background from the people who set the criterion, such as a policy. Read the criterion in its \
-light. If it holds rules, set what the assistant did against each of them, and name the one that decides."""
+light."""
 _EXAMPLES = """
 
 The <examples> block holds other replies that those people graded against this criterion, one a line. Grade as they \
