@@ -128,7 +128,7 @@ class CacheModel:
                 if old and now - old.used <= old.lifetime:
                     entries[mark.key] = _CacheEntry(old.tokens, min(old.ready, ready), now, old.lifetime)
                 else:
-                    entries[mark.key] = _CacheEntry(round(mark.position), ready, now, lifetime)
+                    entries[mark.key] = _CacheEntry(min(round(mark.position), layout.total), ready, now, lifetime)
 
     def _longest_hit(
         self, entries: dict[Hashable, _CacheEntry], marks: list[Mark], layout: Layout, now: float

@@ -56,8 +56,6 @@ class Piece:
 class History:
     """The messages of a prompt up to one of them. It lives as long as the analysis of its run."""
 
-    __slots__ = ("_children", "_jump", "depth", "has_images", "parent", "piece", "replies", "size", "thinking_from")
-
     def __init__(self, parent: "History | None", piece: Piece) -> None:
         self.piece = piece
         self.parent: History = parent or self
@@ -65,6 +63,8 @@ class History:
         self.size: int = piece.size + (parent.size if parent else 0)
         self.replies: int = (piece.role == "assistant") + (parent.replies if parent else 0)
         self.has_images: bool = bool((piece.message and piece.message.attachments) or (parent and parent.has_images))
+        thought = bool(piece.reply_of and (piece.reply_of.reasoning or piece.reply_of.reasoning_tokens))
+        self.has_thinking: bool = thought or bool(parent and parent.has_thinking)
         self.thinking_from: int = 0
         """The depth of the first message with thinking since the last user turn, or 0."""
         self._children: dict[Piece, History] = {}
@@ -72,7 +72,6 @@ class History:
         if parent is None:
             return
         if piece.role != "user":
-            thought = piece.reply_of and (piece.reply_of.reasoning or piece.reply_of.reasoning_tokens)
             self.thinking_from = parent.thinking_from or (self.depth if thought else 0)
         # Skew-binary jumps reach any ancestor in a logarithmic number of steps.
         if parent.depth - parent._jump.depth == parent._jump.depth - parent._jump._jump.depth:

@@ -69,22 +69,35 @@ class Sizes:
         visible, reported = self.visible(billed), billed.call.input_tokens or 0
         if not (visible and reported) or (_is_inflated(billed.call) and reported > visible):
             return 1.0
-        return reported / visible
+        return reported / (visible - self._dropped_thinking(billed))
 
     def before(self, billed: BilledCall, position: float) -> Tokens:
         """What the first `position` tokens of the prompt are, before `stretch`."""
         tools, system = self.of(billed.tools), self.of(billed.system)
         position, head = max(position - tools - system, 0), position
+        if dropped := self._dropped_thinking(billed):
+            dropped *= min(position / (self.end(billed.history) - dropped), 1)
+            position += dropped
         rest = position - self.end(billed.history)
         node = billed.history if rest >= 0 else self.node_at(billed.history, position)
         tokens = dict(self._totals_to(node.parent))
         _add(tokens, node.piece, min(position, self._ends[node]) - self._ends[node.parent])
+        if dropped and (said := _said(tokens)):
+            kept = max(1 - dropped / said, 0)
+            tokens = {content: n * kept if content.kind == "assistant" else n for content, n in tokens.items()}
         tokens[TOOLS] = min(head, tools)
         tokens[SYSTEM] = tokens.get(SYSTEM, 0) + min(max(head - tools, 0), system)
         if rest >= 1:
             added = _added_by_provider(billed.call)
             tokens[added] = tokens.get(added, 0) + rest
         return tokens
+
+    def _dropped_thinking(self, billed: BilledCall) -> float:
+        """Some models remove earlier thinking at a new user turn, and the prompt is then shorter than its pieces."""
+        if not billed.history.has_thinking:
+            return 0.0
+        shortfall = self.visible(billed) - (billed.call.input_tokens or 0)
+        return shortfall if 1 <= shortfall < _said(self._totals_to(billed.history)) else 0.0
 
     def _totals_to(self, history: History) -> Tokens:
         for node in _missing(history, self._totals):
@@ -199,6 +212,10 @@ def _only_caches_at_breakpoints(call: Call) -> bool:
 def _added_by_provider(call: Call) -> Content:
     names = {tool_call.name for tool_call in call.provider_tool_calls}
     return Content("result", names.pop()) if len(names) == 1 and not call.compacted else Content(UNKNOWN)
+
+
+def _said(tokens: Tokens) -> float:
+    return sum(count for content, count in tokens.items() if content.kind == "assistant")
 
 
 def _add(tokens: Tokens, piece: Piece, amount: float) -> None:

@@ -56,7 +56,9 @@ def runs_table(runs: Sequence[RunSummary], running: Collection[str], width: int 
 def _result(run: RunSummary, running: Collection[str]) -> str:
     if run.verdict is None:
         return "running" if run.id in running else "killed"
-    if run.verdict == "pass" and run.kind in ("chat", "trace", "baseline", "import"):
+    if run.kind == "import":
+        return "imported"
+    if run.verdict == "pass" and run.kind in ("chat", "trace", "baseline"):
         return "done"
     return "measured" if run.verdict == "pass" and run.measured else run.verdict.upper()
 
