@@ -41,7 +41,7 @@ def runs_table(runs: Sequence[RunSummary], running: Collection[str], width: int 
 
     def lines() -> list[str]:
         numeric = [index for index, name in enumerate(columns) if name in ("cases", "cost", "spent")]
-        return _aligned([[headings.get(name, name) for name in columns], *zip(*columns.values(), strict=True)], numeric)
+        return aligned([[headings.get(name, name) for name in columns], *zip(*columns.values(), strict=True)], numeric)
 
     if width and max(map(_width, lines())) > width:
         columns["started"] = [started.partition("-")[2] for started in columns["started"]]
@@ -116,7 +116,7 @@ class CostTable:
         if self.total.spent != self.total.dollars:
             columns["spent"] = [dollars(cost.spent, complete=cost.complete) for cost in costs]
             columns[self.unspent] = [dollars(cost.dollars - cost.spent) for cost in costs]
-        lines = _aligned([list(columns), *zip(*columns.values(), strict=True)], range(1, len(columns)))
+        lines = aligned([list(columns), *zip(*columns.values(), strict=True)], range(1, len(columns)))
         lines.insert(-1, "-" * len(lines[-1]))
         return [*lines, *self._notes()]
 
@@ -166,7 +166,7 @@ def _row_keys(cost: Cost) -> dict[str, object]:
     return {**cost_keys(cost), "calls": cost.calls}
 
 
-def _aligned(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], numeric: Collection[int]) -> list[str]:
     shown = [[one_line(cell, _WIDEST_NAME) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*shown, strict=True)]
 
