@@ -109,6 +109,15 @@ ASKING = {
             "ai.prompt.tools": ['{"name": "weather"}'],
         },
     ),
+    "vercel through langfuse": span(
+        1,
+        {
+            "langfuse.observation.type": "generation",
+            "langfuse.observation.input": DIALECTS["vercel"][:1],
+            "langfuse.observation.output": [{"toolCallId": "t1", "toolName": "weather", "input": CITY}],
+            "langfuse.observation.model.parameters": {"tools": [{"name": "weather"}]},
+        },
+    ),
     "events": span(
         1,
         CHAT | {"gen_ai.tool.definitions": [{"name": "weather"}]},

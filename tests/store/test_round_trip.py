@@ -284,3 +284,8 @@ def test_without_text_nothing_that_was_said_reaches_the_disk():
     assert [check.name for check in loaded.trials[0].checks] == ["reply_contains", "reply_contains #2"]
     assert {call.gaps for call in loaded.calls()} == {("request", "reply")}
     assert not Store.open().keeps_text(run.id)
+
+
+def test_a_trial_longer_than_the_writer_remembers_is_stored_whole():
+    run = store(run_of(trial(calls=[each for number in range(40) for each in tool_use(str(number))])))
+    assert Store.open().load() == run

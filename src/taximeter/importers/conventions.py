@@ -33,6 +33,7 @@ _INPUTS = ("langfuse.observation.input", "input.value", "traceloop.entity.input"
 _OUTPUTS = ("langfuse.observation.output", "output.value", "traceloop.entity.output")
 _EVENTS_WITH_ATTRIBUTES = ("gen_ai.client.inference.operation.details", "gen_ai.content.")
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_NOT_SETTINGS = ("tools", "available_tools", "messages", "instructions", "system_instruction")
 _WITHHELD = ("__REDACTED__", "{}", "<not serializable>")
 
 
@@ -61,6 +62,8 @@ def kind_of(span: ExportedSpan) -> SpanKind:
     if named is None and (model or span.first("llm.request.type")) and token_counts(span):
         named = "chat"
     if named == "tool" and "(merged" in span.name:  # ADK repeats parallel tools in one more span
+        return "other"
+    if "._prepare_" in span.name and not token_counts(span):  # LlamaIndex marks this step as a model call
         return "other"
     return "embeddings" if named == "chat" and "embed" in model.lower() else named or "other"
 
@@ -93,7 +96,8 @@ def request_of(span: ExportedSpan) -> Conversation | None:
     request.read(body, "user")
     if not any(message.text not in ("", *_WITHHELD) or message.attachments for message in request.messages):
         return None  # only the roles were exported
-    if request.messages[0].role != "system" and (system := span.first("gen_ai.system_instructions")):
+    system = span.first("gen_ai.system_instructions") or pick(_parameters(span), "instructions", "system_instruction")
+    if system and request.messages[0].role != "system":
         instructions = Conversation()
         instructions.read(decoded(system), "system")
         request.messages[:0] = instructions.messages
@@ -140,20 +144,24 @@ def offered_tools(span: ExportedSpan) -> tuple[ToolSpec, ...]:
             or nested(span.attributes, "llm.request.functions")
             or nested(span.attributes, "llm.tools")
             or as_dict(decoded(span.first("model_request_parameters"))).get("function_tools")
-            or as_dict(decoded(span.first("llm.invocation_parameters"))).get("tools")
+            or _parameters(span).get("tools")
         )
     )
 
 
+def _parameters(span: ExportedSpan) -> Json:
+    return as_dict(decoded(span.first("llm.invocation_parameters", "langfuse.observation.model.parameters")))
+
+
 def settings_of(span: ExportedSpan) -> Json:
-    settings = as_dict(decoded(span.first("llm.invocation_parameters", "langfuse.observation.model.parameters")))
+    settings = _parameters(span)
     prefix = "gen_ai.request."
     settings = settings | {
         key.removeprefix(prefix): each for key, each in span.attributes.items() if key.startswith(prefix)
     }
     if asked := span.text(*ASKED_MODEL):
         settings["model"] = asked
-    return {key: value for key, value in settings.items() if key not in ("tools", "available_tools", "messages")}
+    return {key: value for key, value in settings.items() if value is not None and key not in _NOT_SETTINGS}
 
 
 def tool_run(span: ExportedSpan) -> ToolCall:

@@ -162,6 +162,8 @@ class Conversation:
 
 
 def _kind(item: Json) -> str:
+    if "toolName" in item and "type" not in item:  # the AI SDK's lists of tool calls and of results
+        return "tool-result" if "output" in item or "result" in item else "tool-call"
     return as_text(item.get("type"))
 
 

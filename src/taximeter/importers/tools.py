@@ -71,6 +71,8 @@ class ToolPairing:
                 asked, result=told, is_error=asked.is_error or ran.is_error, original_result=ran.original_result
             )
         else:  # the reply was not exported, or the model wrote code that used the tool
+            if ran.arguments is None and "reply" not in call.gaps:
+                call = replace(call, gaps=(*call.gaps, "reply"))
             ran = replace(ran, arguments={} if ran.arguments is None else ran.arguments, id=ran.id or span.id)
         self._calls[position] = replace(call, tool_calls=(*call.tool_calls[:index], ran, *call.tool_calls[index + 1 :]))
         self._slots[span.id] = position, index

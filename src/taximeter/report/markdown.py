@@ -52,7 +52,7 @@ def _summary(run: Run) -> str:
     for block in _blocks(run):
         room -= len(block.encode()) + 2
         if room < 0:
-            blocks.append(f"The rest does not fit in a comment: {_code(f'taximeter show {run.id}')} has it all.")
+            blocks.append(f"The rest does not fit in a comment: {code(f'taximeter show {run.id}')} has it all.")
             break
         blocks.append(block)
     return "\n\n".join(blocks) + "\n"
@@ -61,32 +61,32 @@ def _summary(run: Run) -> str:
 def _blocks(run: Run) -> Iterator[str]:
     sheet, cost = CostSheet(run.calls()), run.cost
     yield with_facts(f"## taximeter {_headline(run)}: {verdicts.passed_count(run)}", verdicts.outcome_facts(run))
-    where = f"{_code(run.suite)}, run" if run.suite else "Run"
-    yield with_facts(f"{where} {_code(run.id)}: total cost **{amount(cost)}**", run_cost_facts(run))
+    where = f"{code(run.suite)}, run" if run.suite else "Run"
+    yield with_facts(f"{where} {code(run.id)}: total cost **{amount(cost)}**", run_cost_facts(run))
     if run.stop:
-        yield f"**Stopped early:** {_code(run.stop.message, 500)}"
+        yield f"**Stopped early:** {code(run.stop.message, 500)}"
     if change := _suite_cost_change(run.cases):
         yield change
     notes = [*run.all_notes[:_MOST_NOTES], *verdicts.reliability(run), *sheet.price_notes(run.kind)[:_MOST_NOTES]]
     if notes:
-        yield "\n".join(f"- {_code(note, 500)}" for note in notes)
+        yield "\n".join(f"- {code(note, 500)}" for note in notes)
     cases = sorted((case for case in run.cases if not verdicts.was_stopped(case, run)), key=_urgency)
     columns = _CASE_COLUMNS if any(case.before for case in cases) else _CASE_COLUMNS[:-2]
     if run.kind == "import":
         costliest = sorted(cases, key=lambda case: -case.cost.dollars)[:_MOST_ROWS]
-        traces = [[_code(case.name, 100), f"{case.cost.calls:,}", amount(case.cost)] for case in costliest]
-        yield from _table(["Trace", "Calls", "Cost"], traces, len(cases), "trace")
+        traces = [[code(case.name, 100), f"{case.cost.calls:,}", amount(case.cost)] for case in costliest]
+        yield from table(["Trace", "Calls", "Cost"], traces, len(cases), "trace")
         cases = []
-    yield from _table(columns, [_case_row(case)[: len(columns)] for case in cases[:_MOST_ROWS]], len(cases), "case")
+    yield from table(columns, [_case_row(case)[: len(columns)] for case in cases[:_MOST_ROWS]], len(cases), "case")
     yield from _tolerated_failures(cases)
     if rows := sheet.rows():
-        shown = [[_code(name), f"{calls:,}", dollars] for name, calls, dollars in rows[-_MOST_ROWS:]]
-        yield _folded("The bill", "\n\n".join(_table(["", "Calls", "Cost"], shown, len(rows), "line")))
+        shown = [[code(name), f"{calls:,}", dollars] for name, calls, dollars in rows[-_MOST_ROWS:]]
+        yield _folded("The bill", "\n\n".join(table(["", "Calls", "Cost"], shown, len(rows), "line")))
     diagnoses = SeenDiagnoses()
     for first, *others in alike_errors(case for case in cases if _status(case) in ("REGRESSION", "FAIL", "ERROR")):
         yield _problem(diagnoses.shorten(first), run)
         if others:
-            yield _code(same_error_line(others), 500)
+            yield code(same_error_line(others), 500)
 
 
 def _headline(run: Run) -> str:
@@ -102,12 +102,12 @@ def _headline(run: Run) -> str:
 def _tolerated_failures(cases: Sequence[CaseResult]) -> Iterator[str]:
     """The checks that failed in cases which are not red, and so get no section of their own."""
     rows = [
-        [_code(case.name, 100), _code(sentence)]
+        [code(case.name, 100), code(sentence)]
         for case in cases
         if _status(case).islower() and len(case.trials) > 1
         for sentence in verdicts.failing_checks(case)
     ]
-    yield from _table(["Case", "Check"], rows[:_MOST_ROWS], len(rows), "check")
+    yield from table(["Case", "Check"], rows[:_MOST_ROWS], len(rows), "check")
 
 
 def _status(case: CaseResult) -> str:
@@ -131,7 +131,7 @@ def _case_row(case: CaseResult) -> list[str]:
     passed = f"{case.passes}/{len(case.trials)}" + (f", {counted(case.errors, 'error')}" if case.errors else "")
     now, before = _cost_now(case), _cost_before(case)
     return [
-        _code(case.name, 100),
+        code(case.name, 100),
         ", ".join(result),
         passed,
         amount(Cost(now, unknown=case.cost.unknown)),
@@ -146,8 +146,8 @@ def _problem(case: CaseResult, run: Run) -> str:
     reasons += labelled("-", one_line(complaint, 500)) if (complaint := verdicts.first_complaint(case)) else []
     reasons += [line for entry in case.diagnosis for line in labelled("why:", entry)]
     details = detailed_lines(replace(case, diagnosis=()), run.id, Detail(kind=run.kind))
-    blocks = [f"### {_status(case)} {_code(case.name, 100)}", *([_fence(reasons)] if reasons else [])]
-    return "\n\n".join([*blocks, _folded("What happened", _fence(details))])
+    blocks = [f"### {_status(case)} {code(case.name, 100)}", *([fence(reasons)] if reasons else [])]
+    return "\n\n".join([*blocks, _folded("What happened", fence(details))])
 
 
 def _cost_now(case: CaseResult) -> Decimal:
@@ -179,7 +179,7 @@ def _change(before: Decimal, now: Decimal) -> str:
     return f"{percent:+}%" if percent else "0%"
 
 
-def _table(columns: list[str], rows: list[list[str]], count: int, noun: str) -> Iterator[str]:
+def table(columns: list[str], rows: list[list[str]], count: int, noun: str) -> Iterator[str]:
     if rows:
         lines = [columns, ["---"] * len(columns), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
         yield "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
@@ -191,13 +191,13 @@ def _folded(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def _code(text: str, limit: int = 200) -> str:
+def code(text: str, limit: int = 200) -> str:
     line = _LONG_TICKS.sub("``````...", one_line(text, limit))
     ticks = _ticks(line, 1)
     return f"{ticks} {line} {ticks}" if "`" in line or not line else f"`{line}`"
 
 
-def _fence(lines: Iterable[str]) -> str:
+def fence(lines: Iterable[str]) -> str:
     body = _LONG_TICKS.sub("``````...", clip("\n".join(lines), 4000, 80))
     ticks = _ticks(body, 3)
     return f"{ticks}text\n{body}\n{ticks}"

@@ -15,6 +15,9 @@ class Progress:
         self._counted_calls: set[str] = set()
         self._lock = Lock()
 
+    def plan(self, count: int) -> None:
+        self.planned += count
+
     def add_call(self, call: Call) -> None:
         with self._lock:
             if call.id not in self._counted_calls:

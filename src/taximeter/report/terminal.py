@@ -38,7 +38,7 @@ class TerminalSink(Sink):
         self._screen.show_status(self._progress.status)
 
     def trials_planned(self, count: int) -> None:
-        self._progress.planned += count
+        self._progress.plan(count)
         self._printer.expect_trials(count)
 
     def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:

@@ -18,6 +18,8 @@ from taximeter.store.prompts import Chain, PromptWriter
 from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, SUM_OF_CALLS, cost_values, summed_calls
 
 _MOST_OPEN_TRIALS = 1024
+# A traced server has one trial, which must not keep every prompt in memory.
+_MOST_CALLS_REMEMBERED = 64
 _AT = "run_id = ? AND case_name = ? AND trial = ?"
 _LISTED = "key IN (SELECT value FROM json_each(?))"
 _DROP_SAVED_RESPONSES = f"""
@@ -67,22 +69,25 @@ class TrialWriter:
         if trial_id is None:
             return
         opened.finished[call.id] = key, call
+        if len(opened.finished) > _MOST_CALLS_REMEMBERED:
+            del opened.finished[next(iter(opened.finished))]
         if saved_response and not self._has_verdict(trial_id):
             values = (key, saved_response.request_key, saved_response.content_type, saved_response.body)
             self._database.execute("INSERT OR REPLACE INTO saved_responses VALUES (?, ?, ?, ?)", values)
 
     def finish_trial(self, trial: Trial) -> None:
-        trial_id, calls = TrialId(trial.case, trial.number), list(trial.trace)
+        trial_id = TrialId(trial.case, trial.number)
         at, opened = self._at(trial_id), self._open.pop(trial_id, None) or _Open()
         self._release(trial_id)
-        keys = to_json([self._settle(trial_id, call, opened) for call in calls])
+        settled = [(self._settle(trial_id, call, opened), Cost.of([call])) for call in trial.trace]
+        keys, cost = to_json([key for key, _ in settled]), sum((cost for _, cost in settled), Cost())
         if trial.verdict != "error":
             self._database.execute(_DROP_SAVED_RESPONSES, at)
         own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"
         self._database.execute(own, (trial.case, trial.number, keys))
         turns = to_json([{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns])
         complaints = to_json([_complaint(each) for each in trial.complaints])
-        outcome = (trial.verdict, trial.started_at, trial.seconds, *cost_values(Cost.of(calls)))
+        outcome = (trial.verdict, trial.started_at, trial.seconds, *cost_values(cost))
         self._database.execute(
             "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*at, *outcome, keys, turns, complaints, trial.traceback, trial.ended_by, to_json(trial.notes)),
