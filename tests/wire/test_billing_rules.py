@@ -19,6 +19,8 @@ from support.wire_samples import (
     sse,
 )
 
+from taximeter.grade.pricing import repriced
+from taximeter.records import Call
 from taximeter.wire.prices import Pricer
 
 AZURE = "https://acme.openai.azure.com/openai/deployments/prod/chat/completions"
@@ -204,3 +206,10 @@ def test_the_most_is_unknown_when_nothing_bounds_it(today):
     assert most("chat", body, AZURE, "gpt-4o-mini") is None
     assert most("chat", body, AZURE, "gpt-4o-mini", answered_model="gpt-4o") == Decimal("0.0045")
     assert most("ollama", body, "http://localhost:11434/api/chat", "llama3") == 0
+
+
+def test_new_rates_for_a_stored_call_do_not_price_what_was_free_or_not_counted():
+    pricer = Pricer({"mine": {"input": 1, "output": 5}})
+    refused = Call(model="mine", input_tokens=100, output_tokens=0, stop_reason="refusal", cost=Decimal(0))
+    calls = [refused, Call(model="mine", input_tokens=100), Call(model="mine", input_tokens=100, output_tokens=0)]
+    assert [repriced(call, pricer).cost for call in calls] == [0, None, Decimal("0.0001")]

@@ -37,10 +37,14 @@ def price(pricer: Pricer, parsed: ParsedResponse, at: float) -> Price:
 def repriced(call: Call, pricer: Pricer) -> Call:
     """A stored call keeps the price that it had, unless other rates are now given for its model."""
     requested = as_text(call.settings.get("model"))
-    if call.input_tokens is None or not (pricer.overrides(call.model) or pricer.overrides(requested)):
+    counted = call.input_tokens is not None and call.output_tokens is not None
+    if not counted or not (pricer.overrides(call.model) or pricer.overrides(requested)):
+        return call
+    # A stored call does not keep the category that made its refusal free.
+    if call.stop_reason == "refusal" and call.cost == 0 and not call.output_tokens:
         return call
     counts = Usage(
-        input_tokens=call.input_tokens,
+        input_tokens=call.input_tokens or 0,
         output_tokens=call.output_tokens or 0,
         cache_read_tokens=call.cache_read_tokens or 0,
         cache_write_tokens=call.cache_write_tokens or 0,
