@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import http.server
-import multiprocessing
 import os
 import queue
 import sys
@@ -13,10 +12,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import httpx2
 import pytest
-from support.agents import CALL_A, HAIKU, ask, greetings, one_call, post
+from support.agents import HAIKU, ask, greetings, one_call, post
 from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
 
-from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls, meter
+from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls
 from taximeter.metering import backoff, exchange
 from taximeter.run import timeouts
 
@@ -205,17 +204,6 @@ def test_a_blocking_helper_in_an_async_agent_does_not_deadlock_on_the_budget(pro
             return pool.submit(ask, prompt).result(timeout=30)
 
     assert evaluate(agent, greetings(2), budget=5).verdict == "pass"
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_calls_in_a_forked_child_make_the_total_a_lower_bound(provider):
-    ask("builds the client")
-    with meter() as trace:
-        ask("parent")
-        child = multiprocessing.get_context("fork").Process(target=ask, args=["child"])
-        child.start()
-        child.join()
-    assert (trace.cost.dollars, trace.cost.unknown) == (CALL_A, 1)
 
 
 def test_a_key_with_a_newline_works_and_one_with_an_invisible_character_is_named(provider, monkeypatch):

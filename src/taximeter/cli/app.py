@@ -1,5 +1,6 @@
 """The entry point: gathers the subcommands, loads `.env`, and turns errors into messages."""
 
+import errno
 import gc
 import os
 import signal
@@ -76,10 +77,15 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         _exit(141)
-    except Exception:
+    except Exception as error:
         import traceback
 
         from taximeter.redaction import redact
+        from taximeter.report.files import give_up_on
+
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EIO) and not error.filename:
+            give_up_on(sys.stdout, error)
+            _exit(3)
 
         # Python would exit 1, which says that the agent regressed.
         print(f"{redact(traceback.format_exc())}error: this is a fault in taximeter; please report it", file=sys.stderr)
@@ -87,6 +93,8 @@ def main() -> None:
 
 
 def _exit(code: int) -> NoReturn:
+    if (files := sys.modules.get("taximeter.report.files")) and files.OUTPUT_LOST.is_set():
+        code = code or 3
     # Python waits for every thread of an agent's pools, even one that hung until its trial timed out.
     watchdog = threading.Timer(_EXIT_GRACE_SECONDS, os._exit, [code])
     watchdog.daemon = True

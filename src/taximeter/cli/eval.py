@@ -28,9 +28,9 @@ def command(
         str | None, Option(metavar="PERCENT", help="Go red when a case costs this much more than in the baseline.")
     ] = None,
     budget: flags.Budget = None,
-    record: Annotated[Path | None, Option(metavar="DIR", help="Record cassettes, buying only what changed.")] = None,
-    rerecord: Annotated[bool, Option("--rerecord", help="With --record: buy every call again.")] = False,
-    replay: Annotated[Path | None, Option(metavar="DIR", help="Answer from cassettes, and send nothing.")] = None,
+    record: flags.Record = None,
+    rerecord: flags.Rerecord = False,
+    replay: flags.Replay = None,
     replay_ignore: Annotated[
         list[str] | None, Option(metavar="REGEX", help="Text that may differ from the recording. Repeatable.")
     ] = None,

@@ -29,6 +29,9 @@ MinPassRate = Annotated[
     Option("--min-pass-rate", metavar="RATE", help="The share of its trials that each case must pass: 0.8 or 80%."),
 ]
 Budget = Annotated[str | None, Option("--budget", metavar="DOLLARS", help="Stop spending at this total.")]
+Record = Annotated[Path | None, Option("--record", metavar="DIR", help="Record cassettes, buying only what changed.")]
+Rerecord = Annotated[bool, Option("--rerecord", help="With --record: buy every call again.")]
+Replay = Annotated[Path | None, Option("--replay", metavar="DIR", help="Answer from cassettes, and send nothing.")]
 Resume = Annotated[bool, Option("--resume", help="Carry on with the last run of this suite.")]
 Prices = Annotated[
     list[str] | None,
@@ -75,6 +78,18 @@ def parsed_percent(text: str | None) -> float | None:
     if 0 < percent < 1 and "%" not in text:
         raise UsageError(f"--max-cost-rise is in percent: write {percent * 100:g}%, or {percent:g}% if you meant that")
     return percent / 100
+
+
+def parsed_margin(text: str | None) -> float | None:
+    """As a share. 5%, 5 and 0.05 are all five points."""
+    if text is None:
+        return None
+    number = _number(text, "--margin", "5%")
+    if not 0 <= number < 100:
+        raise UsageError(f"--margin must be from 0 to 100 points, such as 5%, not {text!r}")
+    if "%" not in text and 0.25 < number <= 1:
+        raise UsageError(f"--margin {text} can be read two ways; write {number:g}% or {number * 100:g}%")
+    return number if "%" not in text and number < 1 else number / 100
 
 
 def _number(text: str, flag: str, example: str) -> float:

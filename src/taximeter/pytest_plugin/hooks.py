@@ -80,7 +80,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
     if evals := session.config.stash.get(_SESSION, None):
-        evals.finish()
+        if not evals.finish() and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if evals.bill.used and hasattr(session.config, "workeroutput"):
             session.config.workeroutput["taximeter"] = evals.bill.statement()
         elif evals.bill.used:

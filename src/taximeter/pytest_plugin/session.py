@@ -99,9 +99,17 @@ class EvalSession:
             warnings.warn(f"{case.name!r} is marked known_failing, but passed", stacklevel=4)
         return case
 
-    def finish(self) -> None:
+    def finish(self) -> bool:
+        """Returns whether the session may still be green."""
+        doubts = [self.budget.doubt()] if self.budget else []
+        if self.cassettes and hasattr(self.cassettes, "close"):
+            self.cassettes.close()
+            doubts.append(self.cassettes.problem)
+        for note in filter(None, [*doubts, *(self.budget.remarks() if self.budget else ())]):
+            self.bill.note(flags.respelt(note))
         if self._stored and (run_id := self._stored.save()):
             self.bill.note(f"stored as a run: taximeter view {run_id}")
+        return not any(doubts)
 
     def _options_with(self, keywords: Keywords, suite: Suite) -> Options:
         """A test's own options win, except over the flags that keep a session from spending."""

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from pathlib import Path
 
 from taximeter.errors import UsageError
-from taximeter.records import Call, Cost, Run, Trial
+from taximeter.records import Call, Run, Trial
 from taximeter.store.resuming import Unfinished, find_resumable
 from taximeter.wording import counted
 
@@ -17,7 +16,6 @@ class Resumed:
     trials: list[Trial]
     """Those that still count."""
     other_calls: list[Call]
-    spent: Decimal
     stored: Unfinished
 
 
@@ -40,5 +38,4 @@ def resume(run: Run, fingerprints: Mapping[str, str], store: Path) -> Resumed:
         if names:
             shown = ", ".join(map(repr, names[:3])) + (", ..." if len(names) > 3 else "")
             notes.append(f"{counted(len(names), 'case')} {what}: {shown}")
-    spent = sum((trial.cost for trial in kept), Cost.of(other_calls)).spent
-    return Resumed(replace(stored.run, notes=tuple(notes)), kept, other_calls, spent, stored)
+    return Resumed(replace(stored.run, notes=tuple(notes)), kept, other_calls, stored)

@@ -46,8 +46,8 @@ class Scheduler:
                         self._slots.release()
                         break
                     tasks.create_task(work_in_slot(job))
-                    if _START_AT_ONCE < started < self._concurrency:
-                        await asyncio.sleep(_START_GAP_SECONDS)
+                    if started < self._concurrency:  # The pause also lets another run have its turn.
+                        await asyncio.sleep(_START_GAP_SECONDS if started > _START_AT_ONCE else 0)
         except asyncio.CancelledError:
             self._limits.halt(Stop("interrupted", "interrupted"))
             raise

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from taximeter.errors import UsageError
+from taximeter.evals.cases import Case
+from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.diagnosis.behaviour import Behaviour
 from taximeter.evals.diagnosis.routes import Route, canonical_json
 from taximeter.evals.diagnosis.setups import Setup
@@ -34,11 +36,13 @@ class RecordedCase:
     behaviour: Behaviour
 
     @classmethod
-    def of(cls, case: CaseResult, fingerprint: str) -> "RecordedCase":
+    def of(cls, case: CaseResult, own_fingerprint: str) -> "RecordedCase":
         decided = [trial for trial in case.trials if trial.verdict != "error"]
         cost = sum((trial.cost for trial in decided), Cost())
         mean = round(cost.dollars / len(decided), 12) if decided and cost.complete else None
-        return cls(fingerprint, Before(case.passes, len(decided), mean), Spending.of(decided), Behaviour.of(decided))
+        return cls(
+            own_fingerprint, Before(case.passes, len(decided), mean), Spending.of(decided), Behaviour.of(decided)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +53,18 @@ class Baseline:
     @classmethod
     def from_run(cls, run: Run, fingerprints: Mapping[str, str]) -> "Baseline":
         """Errored trials are left out, and so is the part of a fingerprint after a dot, which is the agent's."""
-        own = {name: fingerprint.partition(".")[0] for name, fingerprint in fingerprints.items()}
+        own = {name: whole.partition(".")[0] for name, whole in fingerprints.items()}
         cases = {case.name: RecordedCase.of(case, own.get(case.name, "")) for case in run.cases}
         return cls(run.suite, cases)
+
+    def holds(self, case: Case) -> bool:
+        """It has this case, with the prompts and checks that the case has now."""
+        return case.name in self.cases and self.cases[case.name].fingerprint == fingerprint(case)
+
+    def updated(self, suite: str, names: Sequence[str], fresh: Mapping[str, RecordedCase]) -> "Baseline":
+        """With `fresh` recordings of some of the suite's cases. If it was made for other suites, their cases stay."""
+        cases = {**self.cases, **fresh}
+        return Baseline(self.suite, {name: cases[name] for name in names} if suite == self.suite else cases)
 
 
 def baseline_text(baseline: Baseline) -> str:
