@@ -1,5 +1,9 @@
 import asyncio
 import http.server
+import json
+import os
+import shutil
+import subprocess
 import threading
 from base64 import b64encode
 from contextlib import asynccontextmanager, closing
@@ -7,8 +11,8 @@ from contextlib import asynccontextmanager, closing
 import aiohttp
 import pytest
 from aiohttp import web
-from support.agents import CALL_A, HAIKU
-from support.metering import Editor, trial_meter
+from support.agents import CALL_A, HAIKU, post
+from support.metering import Editor, trial, trial_meter
 from support.provider import ANTHROPIC_KEY, BEDROCK_TOKEN, OPENAI_KEY, Drop, Reply
 from yarl import URL
 
@@ -297,6 +301,33 @@ def test_a_whole_url_given_to_the_https_proxy_is_metered(provider):
             return meter.calls()
 
     assert [call.cost for call in asyncio.run(main())] == [CALL_A]
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_nodes_fetch_of_a_providers_own_address_is_replayed(provider, tmp_path):
+    # The real fetch is replaced first, so that a failure here cannot reach the provider.
+    guard = tmp_path / "guard.cjs"
+    guard.write_text(
+        "const f = fetch; globalThis.fetch = (u, o) => /^http:/.test(u) ? f(u, o) : new Response('direct')"
+    )
+    script = f"""(async () => {{
+        for (const host of ["api.anthropic.com", "shop.test"]) {{
+            const options = {{method: "POST", body: JSON.stringify({json.dumps(BODY)})}};
+            console.log(await (await fetch(`https://${{host}}/v1/messages`, options)).text());
+        }}
+    }})()"""
+    with trial() as live:
+        post(BODY)
+    with trial(replay=live.recording.played) as replayed:
+        environment = {"PATH": os.environ["PATH"], "NODE_OPTIONS": f"--require {guard}"}
+        answer, other = subprocess.check_output(["node", "-e", script], env=environment, text=True).splitlines()
+    assert (json.loads(answer)["role"], other, len(replayed.calls())) == ("assistant", "direct", 1)
+
+
+def test_only_a_providers_host_can_be_named_in_the_path():
+    route = Route("http://proxy", Scope(trial_meter()), {}, {})
+    for host in ("shop.test", "shop.test?.api.openai.com", "api.openai.com@shop.test"):
+        assert locate({route.token: route}, f"/{route.token}/https/{host}/v1/responses")[1] is None
 
 
 def test_a_switched_route_sends_calls_and_an_open_tunnel_to_the_next_trial(provider, listener, looked_up):

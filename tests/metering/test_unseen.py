@@ -153,6 +153,13 @@ def test_a_transports_own_look_ups_and_connections_raise_no_alarm(provider, look
     assert ([call.api for call in capped.calls()], capped.problem) == (["messages"] * 2, None)
 
 
+def test_a_transports_connection_to_an_outbound_proxy_raises_no_alarm(provider, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", provider.url)
+    with trial(budget="1") as capped, httpx2.Client(verify=False) as client:
+        assert client.get("http://shop.test/bill").status_code == 200
+    assert (capped.calls(), capped.problem) == ([], None)
+
+
 def test_a_websocket_is_unseen(provider):
     async def main():
         async with aiohttp.ClientSession() as session:

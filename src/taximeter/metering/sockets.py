@@ -7,6 +7,7 @@ writes, they fire only after `connect` has resolved a name, and they slow down e
 
 import _socket
 import asyncio
+import os
 import re
 import socket
 import ssl
@@ -141,7 +142,13 @@ def _unaccounted(host: Any, port: Any) -> unseen.Server | None:
 
 def _is_claimed(host: str, port: int | None) -> bool:
     claim = current_claim.get()
-    return bool(claim and claim.covers_connection(host.lower(), port))
+    return bool(claim and (claim.covers_connection(host.lower(), port) or _is_outbound_proxy(host, port)))
+
+
+def _is_outbound_proxy(host: str, port: int | None) -> bool:
+    """It may also be a base URL's server, as it is when this whole process runs under `taximeter trace`."""
+    urls = filter(None, map(os.environ.get, ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")))
+    return (unseen.canonical(host), port) in map(unseen.server_of, urls)
 
 
 def _before_look_up(host: Any = None, port: Any = None, *args: Any, **kwargs: Any) -> None:

@@ -126,7 +126,7 @@ class Forwarder:
             raise _NotServedError(403, "--sign-bedrock signs only calls to Bedrock's models")
         region = route.settings.get("AWS_REGION") or route.settings.get("AWS_DEFAULT_REGION")
         if url := upstream.url_for(rest, signature.region if signature else region):
-            prefix = f"{self._origin}/{route.token}/{upstream.name}"
+            prefix = f"{self._origin}/{route.token}/{upstream.name}" if upstream.variable else ""
             return _Destination(route, url, prefix, upstream.second_guess(url), signature)
         needs_region = upstream.is_bedrock and not (signature or region)
         raise _NotServedError(

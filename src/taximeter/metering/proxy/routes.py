@@ -1,14 +1,17 @@
 """What the proxy knows about one program: whose calls it makes, and where its requests go."""
 
+import json
 import re
 import secrets
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from taximeter.metering.base_urls import VARIABLES
 from taximeter.metering.proxy.upstreams import Upstream, upstreams_in
 from taximeter.metering.scope import Scope, entered, owner
+from taximeter.wire.hosts import _PROVIDER_HOST, is_provider_host
 
 _PROXY_VARIABLES = [f"{name}_proxy" for name in ("http", "https", "all", "no")]
 _SETTINGS = (
@@ -19,9 +22,12 @@ _SETTINGS = (
     "AWS_REGION",
     "AWS_DEFAULT_REGION",
     "GOOGLE_CLOUD_PROJECT",
+    "NODE_OPTIONS",
 )
 _KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "GOOGLE_API_KEY")
 _LOOPBACK = "127.0.0.1,localhost"
+_NODE_PRELOAD = Path(__file__).with_name("node_fetch.cjs")
+_FIXED = "https"
 
 NO_SUCH_ROUTE = "no such route; it ends with the trial that it was made for"
 
@@ -63,11 +69,13 @@ class Route:
     @property
     def variables(self) -> dict[str, str]:
         """What to add to the program's environment."""
-        return self.base_url_variables | self._proxy_variables()
+        if self._setting("no_proxy") == "*":
+            return self.base_url_variables
+        return self.base_url_variables | self._proxy_variables() | self._node_variables()
 
     @property
     def base_url_variables(self) -> dict[str, str]:
-        """`variables` without `HTTPS_PROXY`."""
+        """`variables` without those that catch a program which ignores the base URLs."""
         prefix = f"{self._origin}/{self.token}"
         variables = {upstream.variable: f"{prefix}/{upstream.name}{upstream.path}" for upstream in self._upstreams}
         return variables | dict(self._relays) | (self._no_proxy() if self._users_proxy("http") else {})
@@ -97,10 +105,18 @@ class Route:
     def _proxy_variables(self) -> dict[str, str]:
         """`HTTPS_PROXY` shows the connections of a program that ignores the base URLs."""
         users = self._users_proxy("https")
-        if self._setting("no_proxy") == "*" or (users and not users.startswith("http://")):
+        if users and not users.startswith("http://"):
             return {}  # A tunnel can be passed on only to a plain HTTP proxy.
         url = self._origin.replace("//", f"//taximeter:{self.token}@")
         return {"https_proxy": url, "HTTPS_PROXY": url} | self._no_proxy()
+
+    def _node_variables(self) -> dict[str, str]:
+        preload = f"--require {json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)}"
+        return {
+            "NODE_OPTIONS": f"{self.settings.get('NODE_OPTIONS', '')} {preload}".strip(),
+            "TAXIMETER_FETCH_URL": f"{self._origin}/{self.token}/{_FIXED}/",
+            "TAXIMETER_FETCH_HOSTS": _PROVIDER_HOST.pattern,
+        }
 
     def _no_proxy(self) -> dict[str, str]:
         skipped = self._setting("no_proxy")
@@ -123,4 +139,10 @@ def locate(routes: Mapping[str, Route], target: str) -> tuple[Route | None, Upst
     """The route and the upstream that a request's target names, and the rest of the target."""
     found = re.fullmatch(r"/(\w+)/([\w.]+)(.*)", target)
     route = routes.get(found[1]) if found else None
-    return (route, route.upstream(found[2]), found[3]) if found and route else (None, None, "")
+    if not (found and route):
+        return None, None, ""
+    # Node's preload names a provider's host in the path.
+    fixed = re.fullmatch(r"/(([\w.-]+)(?::\d+)?)(/.*)", found[3]) if found[2] == _FIXED else None
+    if fixed and is_provider_host(fixed[2]):
+        return route, Upstream("", f"https://{fixed[1]}", is_own=True), fixed[3]
+    return route, route.upstream(found[2]), found[3]

@@ -38,6 +38,7 @@ _LOCATION = re.compile(r"/locations/([a-z][a-z0-9-]*)[/?]")
 @dataclass(frozen=True, slots=True)
 class Upstream:
     variable: str
+    """Empty for an address that is fixed in the program."""
     url: str
     is_own: bool
     """The user set the variable, so a request goes on exactly as the client wrote it."""
