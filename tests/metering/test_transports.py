@@ -133,6 +133,45 @@ def test_a_stream_that_is_dropped_is_cut_at_once(post, provider):
         assert ([call.complete for call in dropping.calls()], dropping.in_flight) == ([False], [])
 
 
+@pytest.fixture
+def late_usage(listener):
+    """The URL of a Chat stream whose usage comes only once the event is set."""
+    choice = {"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}
+    first, usage = {"model": HAIKU, "choices": [choice]}, {"prompt_tokens": 312, "completion_tokens": 47}
+    events = [
+        f"data: {data}\n\n" for data in (json.dumps(first), json.dumps({"choices": [], "usage": usage}), "[DONE]")
+    ]
+    chunks, go = [f"{len(event):x}\r\n{event}\r\n" for event in [*events, ""]], threading.Event()
+
+    def serve():
+        with listener.accept()[0] as connection:
+            while not connection.recv(2**16).endswith(b"}"):
+                pass
+            head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+            connection.sendall((head + chunks[0]).encode())
+            go.wait(5)
+            connection.sendall("".join(chunks[1:]).encode())
+
+    threading.Thread(target=serve, daemon=True).start()
+    return f"http://127.0.0.1:{listener.getsockname()[1]}{CHAT}", go
+
+
+def with_async_httpx(url, body, on_chunk):
+    async def main():
+        async with httpx2.AsyncClient(verify=False) as client, client.stream("POST", url, content=body) as response:
+            return [on_chunk(chunk) async for chunk in response.aiter_bytes()]
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("client", [with_httpx, with_async_httpx, with_requests, with_urllib])
+def test_a_caller_that_leaves_at_the_stop_reason_still_has_its_call_priced(client, late_usage):
+    url, go = late_usage
+    with meter() as trace, pytest.raises(ZeroDivisionError):
+        client(url, json.dumps({**BODY, "stream": True}).encode(), lambda chunk: go.set() or 1 / 0)
+    assert [(call.complete, call.cost) for call in trace] == [(True, CALL_A)]
+
+
 def test_other_paths_of_a_base_urls_server_pass_even_under_replay(post, provider):
     with trial(replay=[]) as replaying:
         assert post("/orders")[0] == 404

@@ -11,10 +11,7 @@ from taximeter.metering import signing, sockets
 from taximeter.metering.children import processes, programs
 from taximeter.metering.threads import patch_threads
 from taximeter.metering.transports import aiohttp, dspy, http_client, httpx, urllib3
-from taximeter.metering.transports.httpx import parsed_of
 from taximeter.redaction import learn_environment
-
-__all__ = ["install", "parsed_of"]
 
 # Each function patches its module when the program imports that, or at once if it already has.
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {

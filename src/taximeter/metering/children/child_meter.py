@@ -116,6 +116,13 @@ class _RelayedExchange:
     def respond(self, status: int, headers: Mapping[str, str]) -> None:
         self._call("respond", status, dict(headers))
 
+    def expect_chunk(self) -> None:
+        self._call("expect_chunk")
+
+    @property
+    def awaits_usage(self) -> bool:
+        return bool(self._call("awaits_usage"))
+
     def feed(self, chunk: bytes) -> bytes:
         passed: bytes | None = self._call("feed", chunk)
         return chunk if passed is None else passed

@@ -93,14 +93,15 @@ def _serve_exchange(connection: "Connection", exchange: Exchange, view: View) ->
         while True:
             connection.send(RelayReply(value, calls, exchange.answer, exchange.rewrites))
             method, arguments, options = connection.recv()
-            value = getattr(exchange, method)(*arguments, **options)
+            member = getattr(exchange, method)
+            value = member(*arguments, **options) if callable(member) else member
             calls = _take_finished(view) if method in ("finish", "fail", "abandon") else []
     finally:
         exchange.abandon()  # The child may have been killed in the middle of the call.
 
 
 def _take_finished(view: View) -> list[Call]:
-    return [call for meter, call_id in view for call in meter.calls(verbatim=True) if call.id == call_id]
+    return [call for meter, call_id in view if (call := meter.call(call_id, verbatim=True))]
 
 
 _relay: Relay | None = None

@@ -142,6 +142,7 @@ class Forwarder:
             headers, chunks = _forwarded(upstream.headers), upstream.chunks
             if driver.exchange:
                 chunks = body = driver.watch(upstream.status, lowered(upstream.headers.items()), chunks)
+                cleanup.push_async_callback(body.aclose)
                 # The pipeline may withhold a body, and a program that had been told its length would wait for it.
                 headers = _forwarded(upstream.headers, "content-length", *body.stale_headers)
                 if "content-length" in upstream.headers and upstream.headers.get("content-type") == "application/json":

@@ -6,6 +6,7 @@ The seam is a client middleware, added last, so that it sees each request as the
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial, wraps
 from http import HTTPStatus
@@ -14,7 +15,8 @@ from typing import Any
 
 from taximeter.metering.recording import Answer
 from taximeter.metering.scope import owner
-from taximeter.metering.transports.driver import Driver, HttpRequest, MeteredBody, lowered
+from taximeter.metering.transports.body import MeteredBody
+from taximeter.metering.transports.driver import Driver, HttpRequest, lowered
 
 _BUFFER_SIZE = 2**16
 
@@ -118,7 +120,10 @@ def _reader_type(aiohttp: ModuleType) -> type:
 
         def set_exception(self, error: BaseException, *cause: Any) -> None:
             # This is how a response tells its reader that the caller has closed it.
-            self._body.close()
+            rest = b""
+            with suppress(Exception):
+                rest = self._source.read_nowait()
+            self._body.close_with(rest)
             self._source.set_exception(error, *cause)
             super().set_exception(error, *cause)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -15,30 +15,13 @@ from taximeter.metering.claims import Claim, current_claim
 from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange, begin
 from taximeter.metering.recording import Answer
 from taximeter.metering.scope import Scope, owner
+from taximeter.metering.transports.body import MeteredBody, end_with
 from taximeter.wire.endpoints import could_be_a_call
 from taximeter.wire.hosts import Address, address_of
 
 R = TypeVar("R")
 
-_NEVER_SENT = (
-    "ConnectError",
-    "ConnectTimeout",
-    "PoolTimeout",
-    "ProxyError",
-    "UnsupportedProtocol",
-    "LocalProtocolError",
-    "ClientConnector",
-    "ClientProxyConnectionError",
-    "ClientHttpProxyError",
-    "InvalidURL",
-    "ConnectionTimeoutError",
-    "NewConnectionError",
-    "NameResolutionError",
-    "ConnectionRefusedError",
-    "SSLCertVerificationError",
-    "gaierror",
-)
-_ABOUT_THE_OLD_BODY = ("content-length", "content-encoding", "content-md5", "transfer-encoding")
+_ABOUT_THE_OLD_BODY = ("content-length", "content-md5", "transfer-encoding")
 _CANNOT_SIGN = (
     "this run must edit a request that has an AWS signature, and cannot sign it again, because the credentials that "
     "signed it are not known; use a Bedrock API key (AWS_BEARER_TOKEN_BEDROCK), or a client that signs with botocore"
@@ -110,10 +93,10 @@ class Driver:
                 yield
         except BaseException as error:
             if self.exchange:
-                _end(self.exchange, error)
+                end_with(self.exchange, error)
             raise
 
-    def watch(self, status: int, headers: Mapping[str, str], chunks: Any, *, decoded: bool = False) -> "MeteredBody":
+    def watch(self, status: int, headers: Mapping[str, str], chunks: Any, *, decoded: bool = False) -> MeteredBody:
         """`chunks` is an iterable or async iterable of bytes, which the library may already have `decoded`."""
         assert self.exchange
         if decoded and "content-encoding" in headers:
@@ -144,79 +127,6 @@ class Driver:
         self._edited = replace(request, headers=headers, body=body)
 
 
-class MeteredBody:
-    """Shows each chunk of a response to the pipeline on its way to the caller. Iterate it as its source is iterated.
-
-    It is no generator, because a caller may cancel one read and then read on.
-    """
-
-    def __init__(self, exchange: Exchange, chunks: Any, length: int | None) -> None:
-        self.exchange = exchange
-        self.stale_headers = REWRITTEN_HEADERS if exchange.rewrites else ()
-        """The transport must drop these from the response, since they no longer describe the body."""
-        self._ended = False
-        self._source, self._length, self._received = chunks, length, 0
-        self._chunks: Any = None
-        self._ready = b""
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
-
-    def __next__(self) -> bytes:
-        self._chunks = self._chunks or iter(self._source)
-        while self._wants_more():
-            try:
-                chunk = next(self._chunks, None)
-            except Exception as error:
-                _end(self.exchange, error)
-                raise
-            if self._feed(chunk):
-                self._finish()
-        if not self._ready:
-            raise StopIteration
-        return self._take()
-
-    async def __anext__(self) -> bytes:
-        self._chunks = self._chunks or aiter(self._source)
-        while self._wants_more():
-            try:
-                chunk = await anext(self._chunks, None)
-            except Exception as error:
-                _end(self.exchange, error)
-                raise
-            if self._feed(chunk):
-                await batched(self._finish)
-        if not self._ready:
-            raise StopAsyncIteration
-        return self._take()
-
-    def close(self) -> None:
-        """The caller has stopped reading. Does nothing once the body has ended."""
-        self.exchange.abandon()
-
-    def _feed(self, chunk: bytes | None) -> bool:
-        """Whether the source has ended."""
-        if chunk is not None:
-            self._ready += self.exchange.feed(chunk)
-            self._received += len(chunk)
-        return chunk is None
-
-    def _wants_more(self) -> bool:
-        # A caller that knows the length never reads past the last byte, so that byte waits for the end of the call.
-        return not self._ended and (not self._ready or self._received == self._length)
-
-    def _finish(self) -> None:
-        self._ended = True
-        self._ready += self.exchange.finish()
-
-    def _take(self) -> bytes:
-        ready, self._ready = self._ready, b""
-        return ready
-
-
 def parsed_head(head: bytes) -> tuple[str, str, dict[str, str]]:
     """The method, the target and the headers of an HTTP/1 request."""
     start, *lines = head.decode("latin-1").split("\r\n")
@@ -236,13 +146,3 @@ def lowered(headers: Iterable[tuple[Any, Any]]) -> dict[str, str]:
 
 def _text(value: object) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
-
-
-def _end(exchange: Exchange, error: BaseException) -> None:
-    if not isinstance(error, Exception):
-        exchange.abandon()
-        return
-    # The SDKs' aiohttp option calls any broken connection a ConnectError, even after the request went out.
-    cause = error.__cause__
-    name = type(cause if type(cause).__module__.startswith("aiohttp") else error).__name__
-    exchange.fail(f"{name}: {error}".removesuffix(": "), sent=not name.startswith(_NEVER_SENT))

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any
 from taximeter.metering.claims import Claim
 from taximeter.metering.recording import Answer
 from taximeter.metering.scope import owner, replaying
-from taximeter.metering.transports.driver import Driver, HttpRequest, MeteredBody, lowered, parsed_head
+from taximeter.metering.transports.body import MeteredBody
+from taximeter.metering.transports.driver import Driver, HttpRequest, lowered, parsed_head
 from taximeter.metering.unseen import serves_models
 from taximeter.wire.hosts import Address
 
@@ -240,8 +241,7 @@ class _MeteredFile(io.RawIOBase):
         return size
 
     def close(self) -> None:
-        self._body.close()
-        self._source.close()
+        self._body.close(then=self._source.close)
         super().close()
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from taximeter.metering.recording import Answer
 from taximeter.metering.scope import owner
-from taximeter.metering.transports.driver import Driver, HttpRequest, MeteredBody, lowered
+from taximeter.metering.transports.body import MeteredBody
+from taximeter.metering.transports.driver import Driver, HttpRequest, lowered
 from taximeter.wire.shapes import ParsedResponse
 
 
@@ -108,5 +109,7 @@ class _WatchedStream:
         self._stream.close()
 
     async def aclose(self) -> None:
-        self._body.close()
-        await self._stream.aclose()
+        try:
+            await self._body.aclose()
+        finally:
+            await self._stream.aclose()
