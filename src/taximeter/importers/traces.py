@@ -1,5 +1,6 @@
 """Reads exported files into cases: a trace with model calls is a case with one trial."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +42,9 @@ class TraceImport:
                     self._sorter.add(span)
             except RecursionError:
                 raise UsageError(f"{path}: a span is nested too deep") from None
+            except sqlite3.OperationalError as error:
+                advice = "free some space, or set TMPDIR to another folder"
+                raise UsageError(f"{path}: its spans do not fit in a temporary file ({error}); {advice}") from None
 
     def cases(self) -> Iterator[CaseResult]:
         for spans in filter(None, self._sorter.traces()):

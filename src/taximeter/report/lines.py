@@ -19,7 +19,10 @@ def trace_line(call: Call) -> str:
 
 
 def session_total(trace: Iterable[Call]) -> str:
-    cost = Cost.of(trace)
+    return total_line(Cost.of(trace))
+
+
+def total_line(cost: Cost) -> str:
     line = f"[trace] session total: {cost.calls} model call{'' if cost.calls == 1 else 's'}, {cost}"
     return with_facts(line, cost_facts(cost))
 

@@ -6,7 +6,7 @@ from typing import TextIO
 from taximeter.records import Call, Run, SavedResponse, Sink, TrialId
 from taximeter.report import run_lines
 from taximeter.report.cost_sheet import CostSheet
-from taximeter.report.lines import session_total, trace_line
+from taximeter.report.lines import session_total, total_line, trace_line
 from taximeter.report.screen import Screen
 
 
@@ -18,9 +18,9 @@ class LiveSink(Sink):
         self.say([trace_line(call)])
 
     def run_finished(self, run: Run) -> None:
-        calls = list(run.calls())
-        notes = run_lines.cost_lines(CostSheet(calls), verbose=False)
-        self.say([*notes, *run_lines.stop_lines(run, "[trace]"), session_total(calls)])
+        sheet = CostSheet(run.calls())  # a long session's prompts would not fit in memory together
+        notes = run_lines.cost_lines(sheet, verbose=False)
+        self.say([*notes, *run_lines.stop_lines(run, "[trace]"), total_line(sheet.total)])
 
     def show_bill(self, calls: Sequence[Call]) -> None:
         self.say([*run_lines.cost_lines(CostSheet(calls), verbose=True), session_total(calls)])
