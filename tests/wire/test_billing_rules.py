@@ -22,6 +22,7 @@ from support.wire_samples import (
 from taximeter.grade.pricing import repriced
 from taximeter.records import Call
 from taximeter.wire.prices import Pricer
+from taximeter.wire.shapes import Price
 
 AZURE = "https://acme.openai.azure.com/openai/deployments/prod/chat/completions"
 CHAT_USAGE = {"prompt_tokens": 10_000, "completion_tokens": 1000}
@@ -213,3 +214,10 @@ def test_new_rates_for_a_stored_call_do_not_price_what_was_free_or_not_counted()
     refused = Call(model="mine", input_tokens=100, output_tokens=0, stop_reason="refusal", cost=Decimal(0))
     calls = [refused, Call(model="mine", input_tokens=100), Call(model="mine", input_tokens=100, output_tokens=0)]
     assert [repriced(call, pricer).cost for call in calls] == [0, None, Decimal("0.0001")]
+
+
+def test_a_replay_keeps_its_recorded_price_unless_other_rates_are_asked_for():
+    recorded, own = Price(cost=Decimal(1), priced_as=HAIKU), {"mine": {"input": 1, "output": 5}}
+    pricers = [Pricer(price_as=HAIKU), Pricer(), Pricer(price_as=OPUS), Pricer(own), Pricer(own, "mine")]
+    assert [pricer.keeps(recorded, "mine") for pricer in pricers] == [True, True, False, False, False]
+    assert not Pricer().keeps(Price(), "mine")

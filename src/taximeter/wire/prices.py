@@ -123,6 +123,14 @@ class Pricer:
         """Whether `price_as` or the user's own rates decide this model's price."""
         return self._price_as is not None or own_name(model) in self._own
 
+    def keeps(self, recorded: Price, *models: str) -> bool:
+        """Whether a replay keeps the price that was recorded, because this run asks for no other rates than it had."""
+        if recorded.cost is None:
+            return False
+        if self._price_as is not None and self._own_tariff(self._price_as) is None:
+            return recorded.priced_as == self._price_as
+        return not any(map(self.overrides, models))
+
     def _price(self, parsed: ParsedResponse, url: str, requested: str, at: float, hint: str | None) -> Price:
         listing = _listing(url, parsed.model, requested, hint)
         own = self._own_tariff(parsed.model, requested)
