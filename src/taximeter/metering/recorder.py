@@ -1,5 +1,7 @@
 """Finds the answer that a request already has, and keeps a new one for a replay, a retry or `--resume`."""
 
+from dataclasses import replace
+
 from taximeter.metering import calls
 from taximeter.metering.incoming import Incoming
 from taximeter.metering.outgoing import Outgoing
@@ -67,8 +69,10 @@ class Recorder:
         if not (again and self.key):
             return None
         if (recording := self._meter.recording) and not self.recorded:
-            price, kept = calls.price_of(call) if call else None, answer or Answer(incoming.status, {}, b"")
-            recording.add(Recorded(self._identity, kept, price, held_a_key=answer is None))
+            entry = Recorded(self._identity, answer or Answer(incoming.status, {}, b""), held_a_key=answer is None)
+            recording.add(
+                replace(entry, price=calls.price_of(call), agent=call.agent, role=call.role) if call else entry
+            )
         if not (answer and answer.status == 200 and call and call.complete) or call.error or call.replayed:
             return None
         content_type = answer.headers.get("content-type", "")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from taximeter.metering.matching import ABSENT, MISSING, Patterns, Request, RequestKeys, comparable, differences
+from taximeter.records import MAIN, CallRole
 from taximeter.redaction import redact
 from taximeter.wire.shapes import Price
 
@@ -32,6 +33,8 @@ class Recorded:
     request: Request
     answer: Answer
     price: Price | None = None
+    agent: str = MAIN
+    role: CallRole = "agent"
     held_a_key: bool = False
     """The answer has no body, because a key in it could not be cut out."""
     lacks_a_part: bool = False

@@ -151,6 +151,8 @@ class OpenRun:
         """Announce the end. `run` is `record` with its cases and the gate's verdict, which may yet be downgraded."""
         self.unowned.close()
         self.save_recording(_UNOWNED, self.unowned.recording, None)
+        if self.cassettes:
+            self.cassettes.close()
         stop = self.limits.stop
         if stop and stop.cause == "budget" and run.verdict == "pass":
             stop = None  # It ran out just as the last trial ended.
@@ -212,7 +214,7 @@ class OpenRun:
         if self.cassettes and self.cassettes.mode == "record" and (cost := run.cost).spent != cost.dollars:
             saved = format_dollars(cost.dollars - cost.spent)
             remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
-        return remarks + (self._budget.remarks() if self._budget else [])
+        return remarks + [remark for part in (self.cassettes, self._budget) if part for remark in part.remarks()]
 
 
 def cassettes_of(options: Options) -> Cassettes | None:
