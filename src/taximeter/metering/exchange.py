@@ -274,7 +274,7 @@ class Exchange:
         if reused := self._recorder.reused:
             return calls.price_of(reused)
         model, recorded = self._call.model, self._recorder.recorded and self._recorder.recorded.price
-        if recorded and recorded.cost is not None and not any(map(self._pricer.overrides, (model, parsed.model))):
+        if recorded and self._pricer.keeps(recorded, model, parsed.model):
             return recorded
         url, at, provider = self._request.url, self._call.started_at, self._scope.provider
         if (api := self._request.endpoint.api) is None:
