@@ -50,6 +50,7 @@ def conversation(number: int, calls: int, clock: bool) -> Iterator[Call]:
 
 def cpu_seconds(calls: int, length: int, clock: bool) -> float:
     traces = [(f"case {n}", list(conversation(n, length, clock))) for n in range(calls // length)]
+    gc.collect()  # or the analysis would be charged for the first collection of its input
     started = time.process_time()
     analysis = CostAnalysis(traces)
     rows, savings = analysis.by_content(), Savings(analysis)

@@ -136,7 +136,7 @@ class Layouts:
         system_key = tools, settings[0], settings[1]
         history_key = system_key, system, varying, settings[2], history.has_images and self._rules.style == "opt_in"
         opening = None
-        if "opening" in still and (first := variants.first(billed, billed.history.at(1).piece)).text:
+        if "opening" in still and (first := variants.first(billed, billed.history.opening)).text:
             opening = (history_key, first), history_start + sizes.of(first) * variants.shared(first) / len(first.text)
         stretch = sizes.stretch(billed) if billed.readable else 1.0
         added = tools_end - sizes.of(billed.tools) + sizes.end(history) - sizes.end(billed.history)
@@ -165,7 +165,7 @@ class Layouts:
 
 
 def piece_of(billed: BilledCall, change: str) -> Piece:
-    return billed.tools if change == "tools" else billed.system if change == "system" else billed.history.at(1).piece
+    return billed.tools if change == "tools" else billed.system if change == "system" else billed.history.opening
 
 
 @lru_cache(maxsize=64)

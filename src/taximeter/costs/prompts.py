@@ -61,6 +61,7 @@ class History:
         self.parent: History = parent or self
         self.depth: int = parent.depth + 1 if parent else 0
         self.size: int = piece.size + (parent.size if parent else 0)
+        self.opening: Piece = parent.opening if parent and parent.depth else piece
         self.replies: int = (piece.role == "assistant") + (parent.replies if parent else 0)
         self.has_images: bool = bool((piece.message and piece.message.attachments) or (parent and parent.has_images))
         thought = bool(piece.reply_of and (piece.reply_of.reasoning or piece.reply_of.reasoning_tokens))
@@ -68,6 +69,7 @@ class History:
         self.thinking_from: int = 0
         """The depth of the first message with thinking since the last user turn, or 0."""
         self._children: dict[Piece, History] = {}
+        self._last_reply: History = parent._last_reply if parent and piece.role != "assistant" else self
         self._jump: History = self.parent
         if parent is None:
             return
@@ -97,7 +99,7 @@ class History:
 
     def last_reply(self) -> "History":
         """The history up to its last assistant message, which is empty if it has none."""
-        return self.earliest(lambda node: node.replies == self.replies)
+        return self._last_reply
 
     def starts_with(self, other: "History") -> bool:
         return self.at(other.depth) is other

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
 from taximeter.costs.prompts import BilledCall, Piece
@@ -27,7 +27,7 @@ class Variants:
             if (agent, tools) not in self._first:
                 names = frozenset(tool.name for tool in tools.tools)
                 self._first[agent, tools] = by_names.setdefault((agent, names), tools)
-            for text in (system, billed.history.at(1).piece):
+            for text in (system, billed.history.opening):
                 if (agent, text) not in self._first:
                     self._first[agent, text] = self._first_like(agent, text)
 
@@ -64,15 +64,18 @@ def shared_text(one: str, other: str) -> int:
 
 def common_ends(one: str, other: str) -> tuple[int, int]:
     """The lengths of the common start and of the common end, which do not overlap."""
-    start = _common_start(one, other)
-    return start, _common_start(one[start:][::-1], other[start:][::-1])
+    shortest = min(len(one), len(other))
+    start = _longest(shortest, lambda low, high: one.startswith(other[low:high], low))
+    end = _longest(shortest - start, lambda low, high: one.endswith(other[-high : len(other) - low], 0, len(one) - low))
+    return start, end
 
 
-def _common_start(one: str, other: str) -> int:
-    low, high = 0, min(len(one), len(other))
+def _longest(most: int, matches: Callable[[int, int], bool]) -> int:
+    """Bisects for the longest match. `matches` is asked only about the stretch that is not yet known to match."""
+    low, high = 0, most
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
+        low, high = (middle, high) if matches(low, middle) else (low, middle - 1)
     return low
 
 
