@@ -87,7 +87,6 @@ def test_a_stored_trace_is_fetched_once():
     assert fetches == [1]
 
 
-@pytest.mark.xfail(raises=RecursionError, reason="the cost analysis cannot size arguments this deep yet")
 def test_arguments_that_json_cannot_hold_are_still_shown():
     deep = []
     for _ in range(20_000):

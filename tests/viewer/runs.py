@@ -164,6 +164,21 @@ def history_of(run, length=12):
     return [summary(age) for age in range(length)]
 
 
+def run_of(*trials, **case):
+    return Run(verdict="fail", cases=(CaseResult(**{"name": "a", "verdict": "fail", "trials": trials} | case),))
+
+
+def long_trial(length, number=1, result_at=lambda step: f"Page {step}.", tool_at=lambda step: "read_page"):
+    """An agent at work, whose calls differ in height on the page."""
+    calls, history = [], (Message("user", "Read the handbook."),)
+    for step in range(1, length + 1):
+        tool = ToolCall(tool_at(step), {"page": step}, f"t{step}", result_at(step))
+        words = "\n".join(["Still reading."] * (step % 7))
+        calls.append(call(300 + 90 * step, messages=history, tool_calls=(tool,), text=words))
+        history = answered(history, tool)
+    return trial("a", [*calls, call(400 + 90 * length, messages=history, text="Done.")], "Read the handbook.", number)
+
+
 def session(calls, turns=(), kind="trace"):
     only = Trial(case=kind, verdict="pass", turns=tuple(turns), trace=in_sequence(calls))
     case = CaseResult(name=kind, verdict="pass", trials=(only,))

@@ -1,19 +1,15 @@
 from dataclasses import replace
 
 import pytest
-from viewer.runs import answered, call, chat_run, eval_run, refund_trial, session, store, trial
+from viewer.runs import answered, call, chat_run, eval_run, refund_trial, run_of, session, store, trial
 
-from taximeter.records import Attachment, Call, CaseResult, Complaint, Message, Run, ToolCall, ToolSpec, TurnLog
+from taximeter.records import Attachment, Call, Complaint, Message, ToolCall, ToolSpec, TurnLog
 from taximeter.store.reader import Store
 
 pytestmark = pytest.mark.browser
 
 REFUND_LINK = "#case=quotes+the+refund+policy"
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-
-
-def run_of(*trials, **case):
-    return Run(verdict="fail", cases=(CaseResult(**{"name": "a", "verdict": "fail", "trials": trials} | case),))
 
 
 def unfold_everything(page):

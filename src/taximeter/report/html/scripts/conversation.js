@@ -86,13 +86,15 @@ function stepView(call, trial) {
   classes.push(call.rejected && "rejected", call.unread && "unread", call.role !== "agent" && "aside");
   const reasoning = ["Reasoning ", h("span.quiet", oneLine(call.reasoning))];
   const number = call.index + 1;
+  // What the simulated user wrote follows as the prompt.
+  const isRepeated = call.role === "user" && call.text && turnsOf(trial)[call.turn - 1]?.prompt === call.text.trim();
   return h(
     `article.step.${classes.filter(Boolean).join(".")}`,
     { id: `call-${number}`, "data-call": number, "aria-label": `Call ${number}, ${agentWord(call.agent)}` },
     stepHeading(call, trial),
     call.reasoning && fold(reasoning, () => textBlock(call.reasoning), "searched"),
     call.providerTools.map((tool) => h("div.tool", toolView(tool, call))),
-    stepWords(call),
+    !isRepeated && stepWords(call),
     call.error && textBlock(call.error, "p.call-error"),
     call.complaints.map(complaintView),
     call.tools.map((tool, index) => h("div.tool", toolView(tool, call), subagentView(callsUnder(call, index), trial))),

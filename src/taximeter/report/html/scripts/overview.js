@@ -8,13 +8,15 @@ const STOP_TITLES = {
 };
 
 function overview() {
-  const beside = [failuresCard(), historyCard(), savingsCard()].filter(Boolean);
+  const [failures, history, savings] = [failuresCard(), historyCard(), savingsCard()];
+  const columns = failures && history ? [[billCard(), savings], [failures, history]] : [[billCard()], [failures, history, savings]];
+  const filled = columns.filter((cards) => cards.some(Boolean)).map((cards) => h("div.stack", cards));
   return h(
     "div.stack",
     verdictBanner(),
     findingsCard(),
     runNotices(),
-    h(`div.${beside.length ? "pair" : ""}`, billCard(), beside),
+    h(`div.${filled.length > 1 ? "pair" : ""}`, filled),
     casesCard(),
   );
 }

@@ -15,7 +15,7 @@ function toolView(tool, call) {
   const part = (label, text) => [h("span.label", label), text ? jsonBlock(text) : h("p.quiet", noText(call))];
   const details = () => [
     part("Arguments", tool.arguments),
-    !missing && part(isChanged ? "What the model was told, by a tool_results rule" : "Result", tool.result),
+    !missing && part(isChanged ? "What the model was told instead" : "Result", tool.result),
     isChanged && part("What the tool really returned", tool.original),
   ];
   return fold(summary, details, "tool-call.searched");
