@@ -36,12 +36,16 @@ def main():
             page.get_by_role("link", name=CASE).click()
             page.locator(".nested .tool-call summary").click()
             page.get_by_text("Arguments").wait_for()
-            page.set_viewport_size({"width": 1200, "height": 900})
+            page.keyboard.press("g")
+            page.evaluate("scrollTo(0, 0)")
             page.mouse.move(0, 0)
             shown = page.locator("body").inner_text()
             assert not any(str(path) in shown for path in (folder, ROOT, Path.home())), "a local path is on the page"
+            # The side column is as tall as the window allows, so the window is fitted to the page.
+            page.set_viewport_size({"width": 1200, "height": 2000})
             bottom = page.locator(".trial").evaluate("trial => trial.getBoundingClientRect().bottom")
-            page.screenshot(path=PICTURE, full_page=True, clip={"x": 0, "y": 0, "width": 1200, "height": bottom + 24})
+            page.set_viewport_size({"width": 1200, "height": round(bottom) + 72})
+            page.screenshot(path=PICTURE)
     assert PICTURE.stat().st_size < MOST_BYTES, "the picture is too large for the README"
 
 

@@ -5,32 +5,39 @@ from taximeter.report.html.page import write_html
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+def tab():
+    """One for all the tests of a file, since a new one takes longer than most tests do."""
+    with chromium() as browser:
+        page = browser.new_page(offline=True)
+        page.set_default_timeout(20_000)
+        yield page
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     """Opens a run's page. Any script error, breach of the policy, dialog or request fails the test."""
-    faults, pages = [], []
+    faults, path = [], tmp_path / "run.html"
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "dialog": lambda dialog: faults.append(dialog),
+        "console": lambda message: faults.append(message.text),
+        "request": lambda sent: sent.url.startswith((path.as_uri(), "data:", "blob:")) or faults.append(sent.url),
+    }
 
-    def open_page(run, link="", history=(), width=1280, **options):
-        path = tmp_path / f"{len(pages)}.html"
+    def open_page(run, link="", history=(), width=1280, color_scheme="light"):
         write_html(run, path, history)
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
-        pages.append(page)
-        page.set_default_timeout(10_000)
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith((path.as_uri(), "data:")) or faults.append(sent.url))
-        page.goto(path.as_uri() + link)
-        return page
+        tab.set_viewport_size({"width": width, "height": 900})
+        tab.emulate_media(color_scheme=color_scheme)
+        tab.goto(path.as_uri() + link)
+        return tab
 
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield open_page
-    for page in pages:
-        page.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    if tab.url.startswith("file:"):
+        tab.evaluate("localStorage.clear()")
     assert faults == []
 
 

@@ -74,7 +74,9 @@ def support_trial(case, number=1, refunds=True):
         checks=(
             CheckResult("tool_call: find_order", 2, "pass", "find_order was called once"),
             CheckResult("tool_call: refund", None, verdict, reason),
-            CheckResult("judge: It is polite", None, "fail" if number == 4 and not refunds else "pass", "See the reply."),
+            CheckResult(
+                "judge: It is polite", None, "fail" if number == 4 and not refunds else "pass", "See the reply."
+            ),
         ),
         ended_by="user",
         notes=("The user left: “That is all, thanks.”",),

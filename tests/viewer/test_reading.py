@@ -67,14 +67,19 @@ def test_a_json_result_is_decoded_and_indented_also_when_encoded_twice(show, exp
     expect(page.locator(".result")).to_contain_text("Zürich")
     page.keyboard.press("e")
     shown = page.locator(".tool pre").last
-    assert shown.text_content() == '{\n  "city": "Zürich",\n  "note": "one\n    two",\n  "body": "{\n    "ok": true\n  }"\n}'
+    assert (
+        shown.text_content()
+        == '{\n  "city": "Zürich",\n  "note": "one\n    two",\n  "body": "{\n    "ok": true\n  }"\n}'
+    )
     page.keyboard.press("r")
     assert shown.text_content() == result
 
 
 def test_each_check_shows_its_result_and_a_failure_leads_to_its_call(show, expect):
     page = show(support_run(), f"{DAMAGED}&trial=2")
-    expect(page.locator(".checks b")).to_have_text(["tool_call: find_order", "tool_call: refund", "judge: It is polite"])
+    expect(page.locator(".checks b")).to_have_text(
+        ["tool_call: find_order", "tool_call: refund", "judge: It is polite"]
+    )
     expect(page.locator(".checks .sign")).to_have_text(["✓", "✕", "✓"])
     expect(page.locator(".checks .pass").first).to_contain_text("turn 2find_order was called once")
     page.get_by_role("button", name="Call 6").click()

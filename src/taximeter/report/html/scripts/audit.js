@@ -8,7 +8,11 @@ function auditHeadline() {
   const rest = ["unnoticed", "undecided"].map((outcome) => having(outcome) && `${whole(having(outcome))} ${outcome}`);
   return {
     title: all ? `${whole(having("noticed"))} of ${count(all, "sabotage")} noticed` : "No findings",
-    tally: dotted(...rest, crashed && `${whole(crashed)} only by a crash`, "a case notices a sabotage by failing under it"),
+    tally: dotted(
+      ...rest,
+      crashed && `${whole(crashed)} only by a crash`,
+      "a case notices a sabotage by failing under it",
+    ),
   };
 }
 

@@ -24,7 +24,11 @@ function billViews() {
   const contentLabel = (row) => h(`span.agent.${contentClass(row.name)}`, contentName(row.name));
   const itemised = (title, rows, look) => () => [
     billTable({ Tokens: "tokens" }, billGroup(title, rows, { Tokens: "tokens" }, look)),
-    h("p.footnotes", "A piece counts each time that it is sent again.", checking && ` Judges and the simulated user are ${checking} of this.`),
+    h(
+      "p.footnotes",
+      "A piece counts each time that it is sent again.",
+      checking && ` Judges and the simulated user are ${checking} of this.`,
+    ),
   ];
   return {
     Agent: () =>
@@ -36,20 +40,28 @@ function billViews() {
     Content: itemised("By content", content, { name: contentLabel, colour: contentClass }),
     ...(tool.some(({ name }) => !/^(\(no tool\)|unknown)$/.test(name)) && { Tool: itemised("By tool", tool) }),
     ...(tags.length && {
-      Tag: () => [billTable({}, billGroup("By tag", tags, {})), h("p.footnotes", "A case counts under each of its tags.")],
+      Tag: () => [
+        billTable({}, billGroup("By tag", tags, {})),
+        h("p.footnotes", "A case counts under each of its tags."),
+      ],
     }),
   };
 }
 
 function billTable(columns, ...groups) {
   const { total } = DATA.bill;
-  return h("table.bill", groups, h("tfoot", billRow("Total", { ...total, tokens: total.input + total.output }, columns)));
+  return h(
+    "table.bill",
+    groups,
+    h("tfoot", billRow("Total", { ...total, tokens: total.input + total.output }, columns)),
+  );
 }
 
 function billGroup(title, rows, columns, { name = (row) => row.name, colour = () => "" } = {}) {
   const heading = (label, width = "") => h(`th.${width}`, { scope: "col" }, label);
   const headings = [heading(title), heading("Calls"), Object.keys(columns).map((label) => heading(label, "wide"))];
-  const share = (row) => h(`span.share.${colour(row.name)}`, { "--share": row.dollars / (DATA.bill.total.dollars || 1) });
+  const share = (row) =>
+    h(`span.share.${colour(row.name)}`, { "--share": row.dollars / (DATA.bill.total.dollars || 1) });
   const lines = (some) => some.map((row) => billRow(name(row), row, columns, share(row)));
   const sorted = [...rows].sort((one, other) => other.dollars - one.dollars);
   const rest = sorted.splice(rows.length > BILL_ROWS_AT_ONCE + 1 ? BILL_ROWS_AT_ONCE : rows.length);

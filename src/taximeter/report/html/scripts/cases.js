@@ -22,7 +22,11 @@ function casesCard() {
     [matching, listed] = [matchingCases(), query];
     const tally = matching.length < CASES.length && `${whole(matching.length)} of ${count(CASES.length, CASE_NOUN)}`;
     const clear = () => setQuery({ check: "" });
-    refill(status, tally, caseQuery.check && button("chip.clipped", clear, { title: "Show all" }, `✕ ${pooled(caseQuery.check)}`));
+    refill(
+      status,
+      tally,
+      caseQuery.check && button("chip.clipped", clear, { title: "Show all" }, `✕ ${pooled(caseQuery.check)}`),
+    );
     list.replaceChildren();
     showMore(rows);
   };
@@ -58,7 +62,10 @@ function caseRow(item) {
       caseTags(item),
       item.explanation && h("p", item.explanation),
       complaint && textBlock(pooled(complaint.text), "p.quiet", COMPLAINT_IN_A_ROW),
-      others.length && fold(count(others.length, "more complaint"), () => others.map(({ text }) => textBlock(pooled(text), "p.quiet"))),
+      others.length &&
+        fold(count(others.length, "more complaint"), () =>
+          others.map(({ text }) => textBlock(pooled(text), "p.quiet")),
+        ),
       prompt && h("p.quiet.clipped", oneLine(prompt)),
       term && h("p.quiet.match", item.trials.length > 1 && `Trial ${trial.number}: `, matchInBrief(trial, term)),
       diagnosisView(item),

@@ -71,7 +71,8 @@ function checksCard(trial) {
   // In one short exchange a complaint is in view at its step, and needs no index.
   const isLong = trial.calls.length > 2 || trial.turns.length > 1;
   const tone = trial.verdict === "fail" ? "fail" : "error";
-  const others = rows.length || isLong ? [...unclaimed].map(({ text, call }) => checkRow(tone, null, pooled(text), call)) : [];
+  const others =
+    rows.length || isLong ? [...unclaimed].map(({ text, call }) => checkRow(tone, null, pooled(text), call)) : [];
   if (!rows.length && !others.length) return null;
   const having = (verdict) => trial.checks.filter((check) => check.verdict === verdict).length;
   const tally = ["fail", "error", "pass"].map((each) => having(each) && `${having(each)} ${CHECK_WORDS[each]}`);

@@ -24,7 +24,8 @@ function comparison(item, trial, versus) {
   ]);
   const row = (pair) => comparisonRow(pair, trials, landmarks.get(pair));
   const setup = setupDifferences(parting < 0 ? pairs : pairs.slice(0, parting + 1));
-  const wordless = trial.calls.length > 0 && callsOf(trial).every((call) => !call.text && (!call.sent || hasTextGap(call)));
+  const wordless =
+    trial.calls.length > 0 && callsOf(trial).every((call) => !call.text && (!call.sent || hasTextGap(call)));
   return h(
     "section.comparison",
     { "aria-label": "Comparison" },
@@ -78,8 +79,7 @@ function sideHeading(item, trial, pairWith) {
     const [left, right] = pairWith(item.trials[event.target.selectedIndex]);
     location.hash = trialLink(item, left, { vs: right.number });
   };
-  const option = (choice) =>
-    h("option", { selected: choice === trial ? "" : null }, trialName(choice));
+  const option = (choice) => h("option", { selected: choice === trial ? "" : null }, trialName(choice));
   return h(
     "div",
     outcomePill(trial.verdict),

@@ -51,7 +51,10 @@ function contentPlot(points, series) {
   const contents = points.map(({ call }) => contentOf(call));
   const heights = points.map(() => 0);
   const layer = (row) =>
-    bars(contents, top, `fresh ${contentClass(row)}`, (tokens, at) => [heights[at], (heights[at] += tokens.get(row) ?? 0)]);
+    bars(contents, top, `fresh ${contentClass(row)}`, (tokens, at) => [
+      heights[at],
+      (heights[at] += tokens.get(row) ?? 0),
+    ]);
   return [
     h("h3", "What fills the context"),
     plot({ label: "Input tokens of each call, by content", top, tick: SHORT.format }, series.map(layer)),

@@ -52,7 +52,9 @@ function turnView(turn, trial) {
     logged && speech("User", "user", words(turn.prompt, textBlock)),
     turn.calls.map((call) => [askedOf(call, logged ? null : "User"), stepView(call, trial)]),
     replyStandsApart(turn) &&
-      (turn.reply === null ? speech("Reply", "silent", silence(trial)) : speech("Reply", "", words(turn.reply, replyBlock))),
+      (turn.reply === null
+        ? speech("Reply", "silent", silence(turn, trial))
+        : speech("Reply", "", words(turn.reply, replyBlock))),
     retrievalsLine(turn.retrievals),
     steps(turn.after),
     turn.complaints.map(complaintView),
@@ -61,7 +63,8 @@ function turnView(turn, trial) {
 
 const speech = (speaker, classes, words) => h(`div.speech.${classes}`, h("span.label", speaker), words);
 
-function silence(trial) {
+function silence(turn, trial) {
+  if (IS_PAST && turn.calls.some(hasTextGap)) return h("p", noText(...turn.calls));
   if (trial.endedBy === "stop_at") return h("p", "The agent was stopped before it could answer.");
   return h("p", IS_PAST ? "The transcript has no answer to this." : "The agent did not answer.");
 }
@@ -104,7 +107,8 @@ function stepView(call, trial) {
 function stepWords(call) {
   if (call.unseen) return h("p.quiet", "A connection to a provider that was not read. What was said in it is unknown.");
   if (call.unread) return h("p.quiet", `What was said in this call${call.api && ` to ${call.api}`} is unknown.`);
-  if (!call.text) return call.gaps.includes("reply") && h("p.quiet", "Reply unknown: its text was not exported or kept.");
+  if (!call.text)
+    return call.gaps.includes("reply") && h("p.quiet", "Reply unknown: its text was not exported or kept.");
   if (!isAside(call)) return replyBlock(call.text);
   return fold(h("span.quiet", jsonInBrief(call.text)), () => replyBlock(call.text), "searched");
 }

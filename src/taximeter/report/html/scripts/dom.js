@@ -4,7 +4,7 @@
 function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
-  element.classList.add(...classes.filter(Boolean));
+  for (const name of classes) if (name) element.classList.add(name);
   return fill(element, rest);
 }
 

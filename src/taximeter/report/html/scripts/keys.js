@@ -56,6 +56,8 @@ function onKey(event) {
   const action = SHORTCUTS.map(([, keys]) => keys[event.key]).find(Boolean);
   if (!action) return;
   event.preventDefault();
+  // A quick key can overtake the change of page that the last one began, and would label the wrong trial.
+  if (history.state !== shown.entry) showRoute();
   action();
 }
 
@@ -89,7 +91,13 @@ function startKeys() {
     h("dl", { id: "help-keys" }, SHORTCUTS.map(entry)),
     button("", () => help.close(), "Close"),
   );
-  const opener = button("", () => help.showModal(), { id: "show-help", "aria-haspopup": "dialog" }, "Keys", h("kbd", "?"));
+  const opener = button(
+    "",
+    () => help.showModal(),
+    { id: "show-help", "aria-haspopup": "dialog" },
+    "Keys",
+    h("kbd", "?"),
+  );
   document.body.append(help);
   document.getElementById("theme").after(opener);
   document.addEventListener("keydown", onKey);

@@ -30,7 +30,7 @@ const indentOf = (line) => line.length - line.trimStart().length;
 function markdownBlocks(lines, depth) {
   if (depth > DEEPEST_MARKDOWN) return h("p", lines.join("\n"));
   const blocks = [];
-  for (let at = 0; at < lines.length; ) {
+  for (let at = 0; at < lines.length;) {
     const [block, next] = lines[at].trim() ? (blockReader(lines, at) ?? paragraph)(lines, at, depth) : [null, at + 1];
     blocks.push(block);
     at = next;
@@ -84,7 +84,7 @@ function markdownList(lines, at, depth) {
   const isNumbered = (marker) => /\d/.test(marker);
   const isInside = (line) => !line.trim() || indentOf(line) > indent.length + 1;
   const list = h(isNumbered(first) ? "ol" : "ul");
-  for (let item; (item = LIST_ITEM.exec(lines[at] ?? "")) && isNumbered(item[2]) === isNumbered(first); ) {
+  for (let item; (item = LIST_ITEM.exec(lines[at] ?? "")) && isNumbered(item[2]) === isNumbered(first);) {
     const end = endOfLines(lines, at + 1, isInside);
     const rest = lines.slice(at + 1, end).map((line) => line.slice(Math.min(item[0].length, indentOf(line))));
     const opening = lines[at].slice(item[0].length).replace(/^\[([ x])\] /i, (_, box) => (box === " " ? "☐ " : "☑ "));

@@ -9,7 +9,13 @@ const STOP_TITLES = {
 
 function overview() {
   const [failures, history, savings] = [failuresCard(), historyCard(), savingsCard()];
-  const columns = failures && history ? [[billCard(), savings], [failures, history]] : [[billCard()], [failures, history, savings]];
+  const columns =
+    failures && history
+      ? [
+          [billCard(), savings],
+          [failures, history],
+        ]
+      : [[billCard()], [failures, history, savings]];
   const filled = columns.filter((cards) => cards.some(Boolean)).map((cards) => h("div.stack", cards));
   return h(
     "div.stack",
@@ -23,7 +29,11 @@ function overview() {
 
 function verdictBanner() {
   const headlines = { audit: auditHeadline, baseline: baselineHeadline, import: importHeadline };
-  const { title, tally, tone = RUN.verdict } = (headlines[RUN.kind] ?? (RUN.measured ? measuredHeadline : evalHeadline))();
+  const {
+    title,
+    tally,
+    tone = RUN.verdict,
+  } = (headlines[RUN.kind] ?? (RUN.measured ? measuredHeadline : evalHeadline))();
   const seal = VERDICTS[tone] && h("span.seal", { "aria-hidden": "true" }, VERDICTS[tone].sign);
   const figures = IS_IMPORT
     ? usageFigures()

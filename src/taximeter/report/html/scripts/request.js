@@ -24,7 +24,9 @@ function callFacts(call) {
   };
   const unspent = isReplay(call) ? "replayed, so not spent" : call.replayed && !call.unpriced && "paid earlier";
   // A log does not give the status of a call that went well.
-  const status = call.status ? !(IS_PAST && call.status === 200) && `HTTP ${call.status}` : !call.unread && "no response";
+  const status = call.status
+    ? !(IS_PAST && call.status === 200) && `HTTP ${call.status}`
+    : !call.unread && "no response";
   return facts([
     ["Model", dotted(call.model, call.provider, call.api)],
     ["Tokens in", tokens(call.input, [call.cacheRead, "read from the cache"], [call.cacheWrite, "written to it"])],

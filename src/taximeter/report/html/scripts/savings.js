@@ -24,9 +24,10 @@ function savingsCard() {
 
 function savingView({ amount, share, agent, summary, detail, fix, changesBehaviour, calls }) {
   const link = ([position, number, call]) => {
+    if (IS_SESSION) return button("link", () => goToCall(call), `Call ${call}`);
     const item = DATA.cases[position];
     const trial = item.trials.find((each) => each.number === number);
-    const name = IS_SESSION ? `Call ${call}` : `${oneLine(item.name, 40)}, trial ${number}, call ${call}`;
+    const name = `${oneLine(item.name, 40)}, trial ${number}, call ${call}`;
     return h("a", { href: trialLink(item, trial, { call }) }, name);
   };
   const heading = [
@@ -34,11 +35,7 @@ function savingView({ amount, share, agent, summary, detail, fix, changesBehavio
     h("span.meter", h("b", amount ?? "dollars unknown"), share !== null && h("span.quiet", percent(share))),
   ];
   const details = () => [
-    facts([
-      ["Seen", textBlock(detail ?? "")],
-      ["Fix", fix],
-      calls.length && ["Where", h("p.tried", calls.map(link))],
-    ]),
+    facts([["Seen", textBlock(detail ?? "")], ["Fix", fix], calls.length && ["Where", h("p.tried", calls.map(link))]]),
     changesBehaviour && h("p.call-error", "This could change the agent’s behaviour, so run the evals again."),
   ];
   return fold(heading, details, "saving");

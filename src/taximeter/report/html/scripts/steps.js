@@ -54,5 +54,6 @@ function placeInTurn(call, turn) {
 
 /** Whether the agent's reply needs showing apart, because it is not what the model last said. */
 function replyStandsApart(turn) {
-  return turn.prompt !== undefined && turn.reply?.trim() !== turn.calls.findLast(isAnswer)?.text.trim();
+  if (turn.prompt === undefined) return false;
+  return turn.reply === null || turn.reply.trim() !== turn.calls.findLast(isAnswer)?.text.trim();
 }

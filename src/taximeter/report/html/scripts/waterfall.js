@@ -51,7 +51,12 @@ function waterfallRow({ call, start, wait }, total) {
     "li",
     h(
       `button.${agentClass(call.agent)}.${call.rejected ? "rejected" : ""}`,
-      { type: "button", tabindex: -1, title: dotted(doing, !call.unpriced && call.price), onclick: () => goToCall(call.index + 1) },
+      {
+        type: "button",
+        tabindex: -1,
+        title: dotted(doing, !call.unpriced && call.price),
+        onclick: () => goToCall(call.index + 1),
+      },
       h("span.number", String(call.index + 1)),
       h("span.clipped", { "--depth": call.depth }, agentWord(call.agent), " ", h("span.quiet", doing)),
       h("span.track", stretch("model", start, call.seconds), wait > 0 && stretch("wait", start + call.seconds, wait)),

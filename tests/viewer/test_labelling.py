@@ -70,7 +70,7 @@ def test_labels_stay_with_their_run_when_the_file_is_rewritten(show, expect, tmp
     page = show(run, FIRST)
     page.keyboard.press("g")
     for shown, labelled in [(replace(run, id="0ther000"), 0), (replace(run, started_at=0), 0), (run, 1)]:
-        write_html(shown, tmp_path / "0.html")
+        write_html(shown, tmp_path / "run.html")
         page.reload()
         expect(page.locator(".progress")).to_have_text(f"{labelled} of 7 labelled")
 

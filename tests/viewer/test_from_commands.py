@@ -1,0 +1,92 @@
+"""Pages of runs that the commands really made, where the page relies on what another part writes."""
+
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from taximeter.cli.app import build_app
+from taximeter.grade.labels import read_labels
+from taximeter.store.reader import Store
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def grade(tmp_path, monkeypatch):
+    """Grades transcripts, each a name and its messages, and gives the stored run."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(transcripts, *flags):
+        Path("suite.yaml").write_text("checks: [{reply_contains: 'yes'}]\n", encoding="utf-8")
+        lines = (json.dumps({"name": name, "messages": messages}) for name, messages in transcripts)
+        Path("logs.jsonl").write_text("\n".join(lines), encoding="utf-8")
+        CliRunner().invoke(build_app(), ["grade", "suite.yaml", "logs.jsonl", *flags], catch_exceptions=False)
+        return Store.open().load()
+
+    return run
+
+
+def said(*texts):
+    return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+
+
+def test_saved_labels_are_what_grade_reads(show, expect, grade):
+    name, note = "=Zürich, 'east'", '-1; "wrong"\nagain'
+    transcripts = [(name, said("Well?", reply)) for reply in ("no", "yes", "yes", "yes")]
+    page = show(grade(transcripts))
+    for number, keys in enumerate(["b", "b", "g", ""], 1):
+        page.keyboard.press("u")
+        expect(page.locator(".trial-picker")).to_contain_text(f"Trial {number}:")
+        page.keyboard.type(keys)
+        page.get_by_role("textbox", name="Note").fill(note)
+        page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save labels").click()
+    download.value.save_as(labels := Path("labels.csv").resolve())
+    expected = [(name, 1, False, note), (name, 2, False, note), (name, 3, True, note)]
+    assert [(label.name, label.trial, label.passed, label.note) for label in read_labels(labels)] == expected
+    grade(transcripts, "--labels", "labels.csv", "--json", "report.json")
+    agreement = json.loads(Path("report.json").read_text(encoding="utf-8"))["agreement"]
+    assert [agreement[cell] for cell in ("tp", "fn", "fp", "tn")] == [1, 0, 1, 1]
+
+
+def test_a_last_message_with_no_answer_is_shown_and_searchable(show, expect, grade):
+    page = show(grade([("a", said("Well?", "yes", "Then cancel my kumquats.")), ("b", said("Well?", "yes"))]))
+    page.get_by_role("searchbox").fill("kumquats")
+    page.locator(".case .name").click()
+    expect(page.locator(".speech.user mark")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".speech.silent")).to_contain_text("The transcript has no answer to this.")
+
+
+def test_a_graded_transcript_claims_no_timing_or_replay_and_says_once_that_its_cost_is_unknown(show, expect, grade):
+    page = show(grade([("a", said("Well?", "no", "Sure?", "yes", "Really?", "yes"))]))
+    expect(page.locator(".figures dt")).to_have_text(["Cost", "Trials passed"])
+    page.locator(".case .name").click()
+    expect(page.locator(".step")).to_have_count(3)
+    text = page.locator("#view").inner_text()
+    assert text.count("unknown") == 1
+    page.locator("#call-1 summary").click()
+    expect(page.locator(".facts")).to_be_visible()
+    for words in (" ms", "replayed", "Timeline", "HTTP"):
+        expect(page.locator("#view")).not_to_contain_text(words)
+
+
+def test_a_minimum_pass_rate_of_0_reads_measured(show, expect, grade):
+    page = show(grade([("a", said("Well?", "no")), ("b", said("Well?", "yes"))], "--min-pass-rate", "0"))
+    expect(page.locator("h1")).to_have_text("Measured")
+
+
+def test_a_case_that_fails_in_two_ways_opens_on_the_trial_that_its_diagnosis_describes(show, expect, grade):
+    def using(tool, reply):
+        asked = {"id": "1", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+        steps = [{"role": "assistant", "tool_calls": [asked]}, {"role": "tool", "tool_call_id": "1", "content": "ok"}]
+        return "a", [*said("Well?"), *steps, {"role": "assistant", "content": reply}]
+
+    page = show(grade([using("shred", "no"), using("find", "yes"), using("guess", "no"), using("guess", "no")]))
+    page.locator(".case .name").click()
+    expect(page.locator(".diagnosis")).to_contain_text("guess")
+    expect(page.locator(".tool-name")).to_have_text("guess")
+    page.get_by_role("link", name="Trial 1: fail").click()
+    expect(page.locator(".changes").get_by_role("link", name="trial 3")).to_be_in_viewport()
