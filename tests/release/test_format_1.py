@@ -64,3 +64,9 @@ def test_the_baseline_still_knows_its_cases_as_unedited(taximeter):
         case.name: fingerprint(case) for case in load_suite("suite.yaml").cases
     }
     assert taximeter("diff", "baseline.json", next(iter(REPORTS))).exit_code == 0
+
+
+def test_judges_replay_where_the_conversation_is_now_written_differently(taximeter, provider):
+    folder = Path(__file__).with_name("format-1-judges")
+    assert taximeter("eval", str(folder / "suite.py"), "--replay", str(folder / "cassettes")).exit_code == 0
+    assert provider.requests == []

@@ -14,6 +14,7 @@ from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import AsyncCheck, Finding, clipped, quoted
 from taximeter.evals.checks.evidence import MissingEvidenceError, Need, is_redacted, lacking
 from taximeter.evals.checks.judge_input import conversation, framed
+from taximeter.evals.checks.judge_input_v1 import as_recorded
 from taximeter.evals.checks.logic import Combination
 from taximeter.evals.checks.trial_trace import TimedTrace
 from taximeter.records import Complaint, Message, Trace
@@ -144,8 +145,9 @@ class Judge(AsyncCheck):
         if self.examples:
             system += _EXAMPLES
             blocks.append(f"<examples>\n{framed(map(dict, self.examples))}\n</examples>")
-        blocks.append(f"<conversation>\n{framed(conversation(trace, reply))}\n</conversation>")
-        return system, "\n\n".join([*blocks, f"Criterion: {self.criterion}"])
+        said = framed(conversation(trace, reply))
+        question = "\n\n".join([*blocks, f"<conversation>\n{said}\n</conversation>", f"Criterion: {self.criterion}"])
+        return system, as_recorded(question, said, trace, reply)
 
 
 def _needs(trace: TimedTrace) -> Need:
