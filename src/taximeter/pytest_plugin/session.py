@@ -102,7 +102,7 @@ class EvalSession:
     def finish(self) -> bool:
         """Returns whether the session may still be green."""
         doubts = [self.budget.doubt()] if self.budget else []
-        if self.cassettes and hasattr(self.cassettes, "close"):
+        if self.cassettes:
             self.cassettes.close()
             doubts.append(self.cassettes.problem)
         for note in filter(None, [*doubts, *(self.budget.remarks() if self.budget else ())]):
