@@ -53,11 +53,12 @@ def test_saved_labels_are_what_grade_reads(show, expect, grade):
 
 
 def test_a_last_message_with_no_answer_is_shown_and_searchable(show, expect, grade):
-    page = show(grade([("a", said("Well?", "yes", "Then cancel my kumquats.")), ("b", said("Well?", "yes"))]))
+    page = show(grade([("a", said("Well?", "no", "Then cancel my kumquats.")), ("b", said("Well?", "yes"))]))
     page.get_by_role("searchbox").fill("kumquats")
     page.locator(".case .name").click()
     expect(page.locator(".speech.user mark")).to_be_in_viewport(ratio=1)
     expect(page.locator(".speech.silent")).to_contain_text("The transcript has no answer to this.")
+    expect(page.locator(".turn").first.locator(".complaint")).to_have_count(1)
 
 
 def test_a_graded_transcript_claims_no_timing_or_replay_and_says_once_that_its_cost_is_unknown(show, expect, grade):

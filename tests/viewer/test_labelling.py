@@ -65,6 +65,13 @@ def test_no_cell_can_be_taken_for_a_formula(show, expect, tmp_path):
     assert [row[3] for row in rows] == [f"'{note}" for note in notes[:-2]] + notes[-2:]
 
 
+def test_a_key_that_overtakes_the_change_of_page_labels_the_new_trial(show, expect):
+    page = show(support_run(), FIRST)
+    press = "key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    page.evaluate(f"['u', 'b'].forEach({press})")
+    expect(page.get_by_role("link", name="labelled bad")).to_have_attribute("title", "Trial 2: fail, labelled bad")
+
+
 def test_labels_stay_with_their_run_when_the_file_is_rewritten(show, expect, tmp_path):
     run = support_run()
     page = show(run, FIRST)

@@ -43,8 +43,14 @@ def test_a_late_bar_and_a_link_bring_their_call_into_view(show, expect, width):
     expect(page.locator(".readout")).to_contain_text("Call 87")
 
 
-def test_on_a_phone_a_long_chat_opens_with_its_chart(show, expect):
-    expect(show(chat_run(200), width=390).locator(".canvas").first).to_be_in_viewport(ratio=1)
+def test_on_a_phone_a_long_chat_opens_with_its_chart_and_a_button_leads_back_to_it(show, expect):
+    page = show(chat_run(200), width=390)
+    chart = page.locator(".canvas").first
+    expect(chart).to_be_in_viewport(ratio=1)
+    chart.click()
+    expect(chart).not_to_be_in_viewport()
+    page.get_by_role("button", name="Chart").click()
+    expect(chart).to_be_in_viewport(ratio=1)
 
 
 def test_the_address_names_the_call_that_was_clicked_or_reached_by_key(show):

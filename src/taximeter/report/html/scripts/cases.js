@@ -38,7 +38,7 @@ function labelsLine() {
   if (!CAN_LABEL || !TRIALS.length) return null;
   const about = () => {
     const disputed = TRIALS.filter(isDisputed).length;
-    if (!labels.size) return "Open a trial and press g or b to label it good or bad.";
+    if (!labels.size) return "Open a trial to label it good or bad.";
     return dotted(labelProgress(), disputed && `${count(disputed, "disagreement")} with the checks`);
   };
   return h(

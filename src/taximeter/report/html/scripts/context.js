@@ -21,7 +21,8 @@ function contextCard(trial) {
   return section;
 }
 
-function tokensPlot(points, isLow) {
+/** Under the chart by content it is drawn lower, and only if it adds something. */
+function tokensPlot(points, isSecond) {
   const mostSent = largest(points, (point) => point.input);
   if (!mostSent) return null;
   // In a long chat the savings would flatten what was really sent, so they may run off the top.
@@ -29,12 +30,13 @@ function tokensPlot(points, isLow) {
   const top = axisTop(Math.min(mostUncompacted, 2 * mostSent));
   const series = (classes, span) => bars(points, top, classes, span);
   const agents = [...new Set(points.map(({ call }) => call.agent))];
+  if (isSecond && agents.length < 2 && !points.some((point) => point.cached || point.dropped)) return null;
   const agentBars = (agent) =>
     series(`fresh ${agentClass(agent)}`, (point) => (point.call.agent === agent ? [point.cached, point.input] : null));
   return [
     h("h3", "Tokens sent"),
     plot(
-      { label: "Input tokens of each call", top, tick: SHORT.format, classes: isLow ? "low" : "" },
+      { label: "Input tokens of each call", top, tick: SHORT.format, classes: isSecond ? "low" : "" },
       series("dropped", (point) => [point.input, point.input + point.dropped]),
       series("cached", (point) => [0, point.cached]),
       agents.map(agentBars),

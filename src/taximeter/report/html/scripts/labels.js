@@ -91,7 +91,8 @@ function labelDock(trial) {
   const status = h("span.quiet.progress", { "aria-live": "polite" });
   const next = button("next", goToUnlabelled, "Next unlabelled", h("kbd", "u"));
   const dock = h("div.dock", { role: "group", "aria-label": "Your label" }, choices.pass, choices.fail);
-  fill(dock, [h("label.note", note, h("kbd", "a")), status, !IS_SESSION && next, saveButton()]);
+  const toChart = button("to-chart", () => moveTo(VIEW.querySelector(".context .chart"), 0.5), "Chart");
+  fill(dock, [h("label.note", note, h("kbd", "a")), status, !IS_SESSION && next, saveButton(), toChart]);
   return watching("cases", dock, () => {
     const { label, note: text } = labelOf(trial);
     for (const [value, control] of Object.entries(choices)) control.setAttribute("aria-pressed", value === label);

@@ -8,23 +8,12 @@ const STOP_TITLES = {
 };
 
 function overview() {
-  const [failures, history, savings] = [failuresCard(), historyCard(), savingsCard()];
-  const columns =
-    failures && history
-      ? [
-          [billCard(), savings],
-          [failures, history],
-        ]
-      : [[billCard()], [failures, history, savings]];
-  const filled = columns.filter((cards) => cards.some(Boolean)).map((cards) => h("div.stack", cards));
-  return h(
-    "div.stack",
-    verdictBanner(),
-    findingsCard(),
-    runNotices(),
-    h(`div.${filled.length > 1 ? "pair" : ""}`, filled),
-    casesCard(),
-  );
+  const [history, savings] = [historyCard(), savingsCard()];
+  // The savings go in whichever column is the shorter.
+  const left = [billCard(), history && savings];
+  const right = [failuresCard(), history ?? savings];
+  const cards = right.some(Boolean) ? h("div.pair", h("div.stack", left), h("div.stack", right)) : left;
+  return h("div.stack", verdictBanner(), findingsCard(), runNotices(), cards, casesCard());
 }
 
 function verdictBanner() {

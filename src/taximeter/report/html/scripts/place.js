@@ -25,6 +25,7 @@ const isInView = (element, band = clearBand()) =>
 /** Focuses an element, and scrolls unless it has `room` below it already, as a share of the window. */
 function moveTo(element, room = 0.25) {
   element.focus({ preventScroll: true });
+  select(element.closest(SELECTABLE));
   const band = clearBand();
   if (isInView(element, { ...band, bottom: band.bottom - room * innerHeight })) return;
   scrollBy(0, topOf(element) - READING_LINE * innerHeight);
@@ -79,7 +80,6 @@ function goToCall(number) {
   const row = callElement(number);
   if (!row) return;
   for (let outer = row.closest("details"); outer; outer = outer.parentElement.closest("details")) unfold(outer);
-  select(row);
   moveTo(stopOf(row));
 }
 

@@ -39,9 +39,11 @@ function turnsOf(trial) {
     else placeInTurn(call, turnNumbered(call.turn));
   }
   for (const call of retrievalsOf(trial)) turnNumbered(call.turn).retrievals.push(call);
+  // A transcript's last message may have no answer, and then no check has read it.
+  const lastChecked = IS_PAST ? turns.findLast((turn) => turn.reply !== null)?.number : null;
   for (const { text, call, turn } of trial.complaints) {
     const isError = IS_SESSION || trial.verdict !== "fail";
-    (calls[call] ?? turnNumbered(turn)).complaints.push({ text: pooled(text), isError });
+    (calls[call] ?? turnNumbered(turn ?? lastChecked)).complaints.push({ text: pooled(text), isError });
   }
   trial.arranged = turns;
   return turns;
