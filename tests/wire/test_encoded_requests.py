@@ -18,6 +18,7 @@ def post(url, content, encoding):
     sent = []
 
     def answer(request):
+        assert request.headers["content-encoding"] == encoding
         sent.append(request.read())
         return httpx2.Response(
             200, headers={"content-type": "text/event-stream"}, content=iter([sse(*STREAMS["chat"])])
