@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -100,6 +101,14 @@ def test_a_process_is_metered(provider, method):
         child.start()
         child.join()
     assert [(call.agent, call.cost) for call in trace] == [("worker", CALL_A)]
+
+
+def test_the_wrapped_functions_can_still_be_given_to_a_pool():
+    with meter(), FORK.Pool(1) as pool:
+        assert (pool.apply(os.system, ["exit 1"]), pool.apply(socket.gethostbyname, ["127.0.0.1"])) == (
+            256,
+            "127.0.0.1",
+        )
 
 
 def test_the_cap_holds_across_a_pools_workers(provider):

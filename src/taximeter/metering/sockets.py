@@ -47,8 +47,9 @@ _reported: WeakKeyDictionary[TrialMeter, Counter[str]] = WeakKeyDictionary()
 
 def watch_sockets() -> None:
     _wrap(_socket, "getaddrinfo", _before_look_up)
-    _wrap(socket, "gethostbyname", _before_look_up)
-    _wrap(socket, "gethostbyname_ex", _before_look_up)
+    for name in ("gethostbyname", "gethostbyname_ex"):
+        _wrap(_socket, name, _before_look_up)
+        setattr(socket, name, getattr(_socket, name))
     _wrap(asyncio.BaseEventLoop, "getaddrinfo", lambda loop, *args, **kwargs: _before_look_up(*args, **kwargs))
     for name in ("connect", "connect_ex"):
         setattr(socket.socket, name, _watched_connect(getattr(socket.socket, name)))

@@ -54,6 +54,7 @@ def patch_programs() -> None:
         code = subprocess.call(command, shell=True, env=environment, close_fds=False, restore_signals=False)
         return code if os.name == "nt" else -code if code < 0 else code << 8
 
+    metered_system.__module__ = "os"  # A pool pickles a function by its module and name.
     subprocess.Popen.__init__, os.system = metered_start, metered_system  # type: ignore[method-assign]
     if os.name == "posix":
         os.posix_spawn, os.posix_spawnp = _metered_spawn(os.posix_spawn), _metered_spawn(os.posix_spawnp)
