@@ -7,11 +7,19 @@ from typing import Any
 from taximeter.metering.scope import Scope
 from taximeter.records import MAIN, Call
 from taximeter.records.call import Gap
+from taximeter.records.written_tools import with_written_tools
 from taximeter.wire.shapes import ParsedResponse, Price, Prompt
 
 
 def opened(
-    scope: Scope, api: str, prompt: Prompt, *, call_id: str, agent: str | None = None, gaps: tuple[Gap, ...] = ()
+    scope: Scope,
+    api: str,
+    prompt: Prompt,
+    *,
+    call_id: str,
+    agent: str | None = None,
+    agent_id: str | None = None,
+    gaps: tuple[Gap, ...] = (),
 ) -> Call:
     """The call placed in its trial's tree. Until it is `answered` it reads as lost, with an unknown cost."""
     meter, agent = scope.meter, agent or scope.agent
@@ -38,7 +46,7 @@ def opened(
     )
     for view in scope.views:
         view.append((meter, call_id))
-    return meter.place_call(call, named=agent is not None)
+    return meter.place_call(call, named=agent is not None, agent_id=agent_id)
 
 
 def answered(
@@ -54,7 +62,7 @@ def answered(
     first_chunk_seconds: float | None = None,
 ) -> Call:
     counts: dict[str, Any] = parsed.token_counts()
-    return replace(
+    call = replace(
         call,
         model=parsed.model or call.model,
         provider=price.provider,
@@ -80,6 +88,7 @@ def answered(
         seconds=seconds,
         first_chunk_seconds=first_chunk_seconds,
     )
+    return with_written_tools(call)
 
 
 def price_of(call: Call) -> Price:

@@ -27,6 +27,7 @@ from taximeter.wire.shapes import Fault, ParsedResponse, Price
 
 REWRITTEN_HEADERS = ("content-encoding", "content-length")
 
+_SUBAGENT_HEADER = "x-claude-code-agent-id"
 _POLL_SECONDS = 0.02
 _LONGEST_NAP = 0.2
 
@@ -180,7 +181,10 @@ class Exchange:
             return Call()
         agent = COMPACTOR if request.endpoint.compacts else None
         prompt = meter.shared(request.prompt())
-        call = calls.opened(self._scope, request.api_name, prompt, call_id=call_id, agent=agent, gaps=request.gaps)
+        agent_id = request.headers.get(_SUBAGENT_HEADER)
+        call = calls.opened(
+            self._scope, request.api_name, prompt, call_id=call_id, agent=agent, agent_id=agent_id, gaps=request.gaps
+        )
         if request.sensitive:
             meter.note_secret(call_id)
         for interceptor in self._interceptors:

@@ -135,9 +135,9 @@ class TrialMeter:
         self._last_prompts[prompt.system] = prompt
         return prompt
 
-    def place_call(self, call: Call, *, named: bool) -> Call:
+    def place_call(self, call: Call, *, named: bool, agent_id: str | None = None) -> Call:
         with self.lock:
-            return self._tree.place(call, named=named)
+            return self._tree.place(call, named=named, agent_id=agent_id)
 
     def start_tool(self, tool_call: ToolCall) -> tuple[str | None, str]:
         with self.lock:
