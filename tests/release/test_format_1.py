@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -51,10 +50,7 @@ def test_the_suite_replays_from_its_cassettes_into_the_old_store(taximeter):
     report = json.loads(taximeter("eval", "suite.yaml", "--replay", "cassettes", "--json", "-").stdout)
     recorded = next(iter(REPORTS.values()))
     assert [case["verdict"] for case in report["cases"]] == ["pass", "fail"]
-    # Its `price_as` is Haiku 4.5, which caches nothing this short, so every token costs the full $1 or $5 a million.
-    calls = [call for case in recorded["cases"] for trial in case["trials"] for call in trial["trace"]]
-    cost = Decimal(sum(call["input_tokens"] + 5 * call["output_tokens"] for call in calls)) / 10**6
-    assert (report["verdict"], Decimal(report["cost"]), report["spent"]) == ("pass", cost, "0")
+    assert (report["verdict"], report["cost"], report["spent"]) == ("pass", recorded["cost"], "0")
     assert len(json.loads(taximeter("runs", "--json", "-").stdout)["runs"]) == len(REPORTS) + 1
 
 
