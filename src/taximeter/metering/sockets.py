@@ -22,7 +22,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from taximeter.metering import unseen
-from taximeter.metering.children.child_meter import in_parent
+from taximeter.metering.child_meter import in_parent
 from taximeter.metering.claims import current_claim
 from taximeter.metering.scope import Scope, owner
 from taximeter.metering.transports.driver import HttpRequest, parsed_head

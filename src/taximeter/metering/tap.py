@@ -26,10 +26,10 @@ _PATCHES: dict[str, Callable[[ModuleType], None]] = {
     "grpc._channel": sockets.watch_grpc,
     "grpc.aio._channel": sockets.watch_grpc,
     "multiprocessing.spawn": processes.patch_spawn,
-    "multiprocessing.pool": processes.patch_pool,
-    "concurrent.futures.process": processes.patch_executor,
+    "multiprocessing.pool": lambda module: processes.patch_pool(module, install),
+    "concurrent.futures.process": lambda module: processes.patch_executor(module, install),
     "joblib.externals.loky.backend.spawn": processes.patch_spawn,
-    "joblib.externals.loky.process_executor": processes.patch_executor,
+    "joblib.externals.loky.process_executor": lambda module: processes.patch_executor(module, install),
 }
 
 _installing = threading.Lock()

@@ -9,8 +9,8 @@ from functools import lru_cache, partial, wraps
 from types import ModuleType
 from typing import Any
 
+from taximeter.metering.child_meter import ChildMeter, ScopeReference
 from taximeter.metering.children import programs, relay
-from taximeter.metering.children.child_meter import ChildMeter, ScopeReference
 from taximeter.metering.scope import Scope, catching_unowned, current_scope, entered, owner, start_over
 from taximeter.metering.threads import within
 
@@ -20,9 +20,14 @@ _BOOTSTRAP = """
 import sys
 own_path, sys.path = sys.path, path
 from taximeter.metering.children.processes import ScopeReference, adopt
+from taximeter.metering.tap import install
+install()
 adopt(ScopeReference(*reference))
 sys.path = own_path
 """
+
+Installer = Callable[[], None]
+"""Installs the meter in a pool's worker. It is pickled with each job."""
 
 _forking = threading.local()
 
@@ -44,11 +49,11 @@ def patch_spawn(spawn: ModuleType) -> None:
     vars(spawn).update(get_preparation_data=with_scope)
 
 
-def patch_pool(pool: ModuleType) -> None:
+def patch_pool(pool: ModuleType, install: Installer) -> None:
     def carrying(method: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(method)
         def submit(self: Any, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            job = within(current_scope.get(), func) if isinstance(self, pool.ThreadPool) else _as_job(func)
+            job = within(current_scope.get(), func) if isinstance(self, pool.ThreadPool) else _as_job(func, install)
             return method(self, job, *args, **kwargs)
 
         return submit
@@ -57,19 +62,18 @@ def patch_pool(pool: ModuleType) -> None:
         setattr(pool.Pool, name, carrying(getattr(pool.Pool, name)))
 
 
-def patch_executor(process: ModuleType) -> None:
+def patch_executor(process: ModuleType, install: Installer) -> None:
     submit = process.ProcessPoolExecutor.submit
 
     @wraps(submit)
     def submit_in_scope(self: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return submit(self, _as_job(fn), *args, **kwargs)
+        return submit(self, _as_job(fn, install), *args, **kwargs)
 
     process.ProcessPoolExecutor.submit = submit_in_scope
 
 
 def adopt(reference: ScopeReference) -> None:
     """From now on, this process's calls belong to a scope of its parent."""
-    _install()
     start_over(Scope(ChildMeter(reference)))
 
 
@@ -86,12 +90,6 @@ def _after_fork() -> None:
         start_over(Scope(ChildMeter(reference)))
 
 
-def _install() -> None:
-    from taximeter.metering import tap
-
-    tap.install()
-
-
 class _Bootstrap:
     """Unpickling it makes the process `adopt` the scope."""
 
@@ -102,18 +100,20 @@ class _Bootstrap:
         return exec, (_BOOTSTRAP, {"path": list(sys.path), "reference": astuple(self._reference)})
 
 
-def _as_job(function: Callable[..., Any]) -> Callable[..., Any]:
-    return partial(_run_job, relay.reference_to(scope), function) if (scope := owner()) else function
+def _as_job(function: Callable[..., Any], install: Installer) -> Callable[..., Any]:
+    return partial(_run_job, install, relay.reference_to(scope), function) if (scope := owner()) else function
 
 
 @lru_cache(maxsize=8)
-def _scope_of_jobs(reference: ScopeReference) -> Scope:
-    _install()  # The pool may be older than the first meter.
+def _scope_of_jobs(install: Installer, reference: ScopeReference) -> Scope:
+    install()  # The pool may be older than the first meter.
     return Scope(ChildMeter(reference))
 
 
-def _run_job(reference: ScopeReference, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _run_job(
+    install: Installer, reference: ScopeReference, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     """A pool may serve many trials, so each job says whose it is."""
-    scope = _scope_of_jobs(reference)
+    scope = _scope_of_jobs(install, reference)
     with catching_unowned(scope), entered(scope):
         return function(*args, **kwargs)

@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Any
 
 from taximeter.concurrency import start_daemon
-from taximeter.metering.children.child_meter import ChildMeter, in_parent
+from taximeter.metering.child_meter import ChildMeter, in_parent
 from taximeter.metering.children.lifetimes import what_outlives
 from taximeter.metering.proxy import Proxy
 from taximeter.metering.proxy.routes import Route, for_command, is_routed, settings_in

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from taximeter.concurrency import start_daemon
-from taximeter.metering.children.child_meter import ChildMeter, RelayReply, ScopeReference
+from taximeter.metering.child_meter import ChildMeter, RelayReply, ScopeReference
 from taximeter.metering.children.lifetimes import what_outlives
 from taximeter.metering.exchange import Exchange, begin
 from taximeter.metering.scope import Scope, View, entered, owner

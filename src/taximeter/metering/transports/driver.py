@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from taximeter.batching import batched
 from taximeter.concurrency import running_loop
 from taximeter.metering import signing, unseen
-from taximeter.metering.children.child_meter import ChildMeter
+from taximeter.metering.child_meter import ChildMeter
 from taximeter.metering.claims import Claim, current_claim
 from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange, begin
 from taximeter.metering.recording import Answer
