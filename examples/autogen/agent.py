@@ -4,6 +4,8 @@ from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.tools import AgentTool
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
+# AutoGen must be told about a model that is newer than its own list.
+MODEL_INFO = dict(family="gpt-5", function_calling=True, json_output=True, structured_output=True, vision=True)
 FACTS = ["Nimbus Labs was founded by Dara Okonkwo.", "Nimbus Labs makes weather balloons."]
 
 
@@ -16,7 +18,7 @@ class Assistant:
     """AutoGen's agents keep their history, so each trial gets a new instance."""
 
     def __init__(self) -> None:
-        model = OpenAIChatCompletionClient(model="gpt-4o-mini-2024-07-18", parallel_tool_calls=False)
+        model = OpenAIChatCompletionClient(model="gpt-5.4-mini", model_info=MODEL_INFO, parallel_tool_calls=False)
         researcher = AssistantAgent(
             "research",
             model,

@@ -2,7 +2,7 @@
 
 from agents import Agent, Runner, function_tool
 
-MODEL = "gpt-4.1-mini"
+MODEL = "gpt-5.4-mini"
 FACTS = ["Nimbus Labs was founded by Dara Okonkwo.", "Nimbus Labs makes weather balloons."]
 
 

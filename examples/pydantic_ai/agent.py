@@ -2,7 +2,7 @@
 
 from pydantic_ai import Agent
 
-MODEL = "openai-responses:gpt-4.1-mini"
+MODEL = "openai-responses:gpt-5.4-mini"
 FACTS = ["Nimbus Labs was founded by Dara Okonkwo.", "Nimbus Labs makes weather balloons."]
 
 assistant = Agent(MODEL, instructions="Pass questions about the company to the researcher.")
