@@ -5,7 +5,13 @@ from autogen_agentchat.tools import AgentTool
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 # AutoGen must be told about a model that is newer than its own list.
-MODEL_INFO = dict(family="gpt-5", function_calling=True, json_output=True, structured_output=True, vision=True)
+MODEL_INFO = {
+    "family": "gpt-5",
+    "function_calling": True,
+    "json_output": True,
+    "structured_output": True,
+    "vision": True,
+}
 FACTS = ["Nimbus Labs was founded by Dara Okonkwo.", "Nimbus Labs makes weather balloons."]
 
 

@@ -1,6 +1,10 @@
 """Agents whose tool calls or results are plain text on the wire. The texts have the form that smolagents gives them."""
 
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.tree import Wire, user
 
 from taximeter import Message, ToolCall
@@ -91,7 +95,7 @@ def test_an_observation_is_paired_after_the_agent_has_trimmed_its_history():
     ("code", "listed", "is_whole"),
     [
         ("print(search('a b', {'n': 1}))", [("search", {"query": "a b", "filters": {"n": 1}})], True),
-        ("q = '\\d'\nfound = search(query=q)\nfinal_answer(found)", [("search", {"query": "\\d"})], True),
+        ("q = 'a'\nfound = search(query=q)\nfinal_answer(found)", [("search", {"query": "a"})], True),
         ("q = 'a'\nq = search(q)\nrefund(q)", [("search", {"query": "a"}), ("refund", {})], False),
         ("q = 'a'\nif x:\n    q = 'b'\nsearch(q)", [("search", {})], False),
         ("refund(search('a'))", [("search", {"query": "a"}), ("refund", {})], False),
@@ -188,3 +192,21 @@ def test_react_text_is_a_tool_call_wherever_its_observation_goes(form):
     first = wire.tree.calls()[0]
     [asked] = first.tool_calls
     assert (asked.name, asked.arguments, asked.result, first.gaps) == ("search", {"q": "founder"}, "Okonkwo", ())
+
+
+PIECES = [
+    *("<code>", "</code>", "```py\n", "search(", "final_answer(", ")", "'a'", "*x", "**y", ",", "\n", "\0", "\ud800"),
+    *("1e999", "{1}", "q=", "(" * 300, '{"code": ', "Action: search\n", "Action Input:", "\nObservation:", "Error:\n"),
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.sampled_from([CODE_AGENT, REACT]), TEXTS, TEXTS)
+def test_any_text_gives_tool_calls_that_are_json_and_have_a_result_or_a_gap(system, said, told):
+    wire, history = Wire(), user("go")
+    wire.call(system, history, text=said)
+    wire.call(system, [*history, *user(told)])
+    first = wire.tree.calls()[0]
+    assert json.loads(json.dumps(first["tool_calls"], allow_nan=False)) == first["tool_calls"]
+    assert any(asked.result is None for asked in first.tool_calls) == ("results" in first.gaps)

@@ -4,7 +4,6 @@ import ast
 import json
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -33,12 +32,12 @@ def with_written_tools(call: Call) -> Call:
     """The call with the tools that its text calls, and with a gap for what the text does not show."""
     if call.tool_calls or not call.text or call.role != "agent":
         return call
-    if acts_in_code(call):
-        code = _Code(_code_in(call.text), declared_functions(call.system))
-        found, is_whole = code.tool_calls, code.is_whole
-    elif "Action Input:" in call.text and _prompt_has(call, "Action Input:"):
+    if "Action Input:" in call.text and _prompt_has(call, "Action Input:"):
         found = list(_actions(call.text))
         is_whole = len(found) == 1
+    elif acts_in_code(call):
+        code = _Code(_code_in(call.text), declared_functions(call.system))
+        found, is_whole = code.tool_calls, code.is_whole
     else:
         found, is_whole = [], not any(mark in call.text and _prompt_has(call, mark) for mark in _OTHER_FORMATS)
     if is_whole and not found:
@@ -82,9 +81,7 @@ class _Code:
         self._tools = {name: parameters for name, parameters in declared.items() if name != _FINAL_ANSWER}
         self._constants: dict[str, Any] = {}
         try:
-            with warnings.catch_warnings(action="ignore"):  # Python would print one for a model's "\d".
-                statements = ast.parse(source).body
-            for statement in statements:
+            for statement in ast.parse(source).body:
                 self._read(statement, runs_once=isinstance(statement, _SIMPLE_STATEMENTS))
                 if self._is_last(statement):
                     break
