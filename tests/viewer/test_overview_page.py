@@ -56,7 +56,7 @@ def test_search_and_filters_narrow_the_cases_and_survive_a_visit(show, expect):
     expect(page.locator(".trial-picker")).to_contain_text("Trial 1: pass")
     page.go_back()
     expect(names).to_have_text(["explains a late refund"])
-    page.get_by_label("Tag").select_option("maths")
+    page.get_by_role("combobox", name="Tag").select_option("maths")
     expect(page.get_by_role("status")).to_have_text("0 of 5 cases")
 
 

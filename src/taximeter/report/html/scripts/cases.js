@@ -1,6 +1,7 @@
 // The list of cases.
 
 const CASES_AT_ONCE = 200;
+const MATCHES_AT_FIRST = 50; // the list is built again for each letter typed
 const MARKS_IN_A_ROW = 30;
 const COMPLAINT_IN_A_ROW = 200;
 
@@ -18,7 +19,8 @@ function casesCard() {
     // A new label leaves the rows, and the reader's place among them, as they are, unless it changes what is listed.
     const query = JSON.stringify({ ...caseQuery, terms: null });
     if (query === listed && !(caseQuery.filter in TRIAL_FILTERS) && !caseQuery.terms.length) return;
-    const rows = query === listed ? Math.max(list.children.length, CASES_AT_ONCE) : CASES_AT_ONCE;
+    const first = caseQuery.terms.length ? MATCHES_AT_FIRST : CASES_AT_ONCE;
+    const rows = query === listed ? Math.max(list.children.length, first) : first;
     [matching, listed] = [matchingCases(), query];
     const tally = matching.length < CASES.length && `${whole(matching.length)} of ${count(CASES.length, CASE_NOUN)}`;
     const clear = () => setQuery({ check: "" });
