@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from taximeter.evals.cases import Case, Check
+from taximeter.evals.service import Service
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +24,7 @@ class Suite:
     load_agent: Callable[[], object] | None = None
     """Imports the agent under test. Deferred, because grading needs none and replay must first stand in for keys."""
     command: str | Sequence[str] | None = None
+    service: Service | None = None
     prices: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """Per model, dollars per million tokens: `input`, `output`, `cache_read`, `cache_write`, `cache_write_1h`."""
     price_as: str | None = None

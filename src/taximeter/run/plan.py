@@ -11,6 +11,7 @@ from taximeter.errors import UsageError
 from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks import running
 from taximeter.evals.checks.identity import fingerprint
+from taximeter.evals.service import Service
 from taximeter.evals.simulated_user import SimulatedUser
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.validate import load_hooks
@@ -50,7 +51,7 @@ class Plan:
             load_hooks(suite.cases)
             target, agent = target_of(suite, options)
             for case in suite.cases:
-                _refuse_mismatch(case, target, name_of(agent))
+                _refuse_mismatch(case, target, "the service" if suite.service else name_of(agent), suite)
             targets.update((case.name, target) for case in suite.cases)
             version = _agent_fingerprint(agent, suite, options)
             fingerprints.update((case.name, f"{fingerprint(case)}.{version}") for case in suite.cases)
@@ -82,27 +83,49 @@ class Plan:
 
 def target_of(suite: Suite, options: Options) -> tuple[Target, object]:
     """The target, and the agent or command behind it."""
+    has_state = bool(suite.fixture) or any(case.fixture for case in suite.cases)
     if suite.command is not None:
-        if not isinstance(options.model, str | None):
-            raise UsageError("a command's model must be a name")
-        return CommandTarget(suite.command, suite.folder, options.model, options.parameters), suite.command
+        return CommandTarget(suite.command, suite.folder, _model_name(options), options.parameters), suite.command
+    if suite.service is not None:
+        return _service_target(suite.service, suite, options, has_state), suite.service
     if suite.load_agent is None:
-        raise UsageError(f"{suite.name}: there is no agent to test; add `agent: file.py:name` or `command: ...`")
+        raise UsageError(
+            f"{suite.name}: there is no agent to test; add `agent: file.py:name`, `command: ...` or `service: ...`"
+        )
     agent = suite.load_agent()
     if isinstance(agent, Agent):
         agent = agent.fresh(options.model)
         return PythonTarget(agent, None, options.parameters), agent
-    has_state = bool(suite.fixture) or any(case.fixture for case in suite.cases)
     return PythonTarget(agent, options.model, options.parameters, has_state=has_state), agent
 
 
-def _refuse_mismatch(case: Case, target: Target, agent: str) -> None:
+def _model_name(options: Options) -> str | None:
+    if not isinstance(options.model, str | None):
+        raise UsageError("a command's model must be a name")
+    return options.model
+
+
+def _service_target(service: Service, suite: Suite, options: Options, has_state: bool) -> Target:
+    from taximeter.targets.service import ServiceTarget  # aiohttp is slow to import.
+
+    if service.url and (options.replay or options.budget_dollars is not None):
+        flag = "--replay cannot answer" if options.replay else "--budget cannot count"
+        raise UsageError(
+            f"{suite.name}: {flag} the model calls of a service at a `url`; give the service a `start` command instead"
+        )
+    return ServiceTarget(service, suite.folder, _model_name(options), options.parameters, has_state=has_state)
+
+
+def _refuse_mismatch(case: Case, target: Target, agent: str, suite: Suite) -> None:
     """Raise UsageError if the case asks for what its target cannot give."""
     checks = list(all_checks([case]))
     if not target.remembers and (case.user or len(case.turns) > 1):
+        advice = "give it a `history` parameter, or make it a class"
+        if suite.service:
+            advice = "put {session} or {history} in `send`, or add a `session` request"
         raise UsageError(
             f"the case {case.name!r} has {'a simulated user' if case.user else 'turns'}, but {agent} cannot remember "
-            f"{'earlier turns' if case.user else 'them'}: give it a `history` parameter, or make it a class"
+            f"{'earlier turns' if case.user else 'them'}: {advice}"
         )
     stateful = [running.check_name(check) for check in checks if running.needs_state(check)]
     if not case.fixture and (needy := [agent] if target.needs_state else stateful):
@@ -145,7 +168,7 @@ def _agent_fingerprint(agent: object, suite: Suite, options: Options) -> str:
         outline = outline_of(agent)
     else:
         try:
-            outline = repr(suite.command or inspect.getsource(agent))  # type: ignore[arg-type]
+            outline = repr(suite.command or suite.service or inspect.getsource(agent))  # type: ignore[arg-type]
         except (OSError, TypeError):
             outline = name_of(agent)
     model = options.model if isinstance(options.model, str) else ""

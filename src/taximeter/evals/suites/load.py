@@ -155,6 +155,9 @@ def _suite(name: str, file: Path, given: Mapping[str, Any], may_be_empty: bool) 
     if "agent" in own and "command" in options:
         with At(given["command"]):
             raise UsageError("a suite has an agent or a command, not both")
+    if "service" in options and ("agent" in own or "command" in options):
+        with At(given["service"]):
+            raise UsageError("a suite with a service has no agent or command")
     shared = own.get("checks", ())
     defaults = values.read_fields(
         given, {**default_readers(folder), "user_model": partial(values.model, what="user_model")}

@@ -10,6 +10,7 @@ from taximeter.errors import UsageError
 from taximeter.evals.checks import arguments
 from taximeter.evals.suites import values
 from taximeter.evals.suites.nodes import At
+from taximeter.evals.suites.service import command_words, service
 from taximeter.wire.pricing.tariff import RATE_NAMES
 
 VERSION = 1
@@ -21,15 +22,6 @@ def refuse_newer(version: object) -> None:
         raise UsageError(f"this suite has version {number} and this taximeter reads {VERSION}; upgrade taximeter")
     if number < 1:
         raise UsageError(f"version must be {VERSION}")
-
-
-def _command(value: object) -> str | tuple[str, ...]:
-    if not isinstance(value, list | tuple):
-        return values.text(value, "command")
-    values.text(value[0] if value else None, "command")
-    if not all(isinstance(word, str) for word in value):
-        raise UsageError("each word of command must be text; quote one such as '{model}'")
-    return tuple(map(str, value))
 
 
 def _prices(value: object) -> dict[str, dict[str, Decimal]]:
@@ -60,7 +52,8 @@ def _patterns(value: object) -> tuple[str, ...]:
 
 
 READERS: dict[str, Callable[[Any], Any]] = {
-    "command": _command,
+    "command": partial(command_words, what="command"),
+    "service": service,
     "prices": _prices,
     "price_as": partial(values.text, what="price_as"),
     "replay_ignore": _patterns,
