@@ -36,7 +36,7 @@ class AskedTool:
         self.run_by_us = False
         """The built-in agent runs it, and marks its subagent's calls itself."""
         self.result = ""
-        self._asker = _agent_of(call)
+        self.asker = agent_of(call)
         self._is_output = _is_output(call, self.tool_call.name)
         self.ends_its_agent = ends_with_code(call)
 
@@ -85,10 +85,6 @@ class AskedTool:
     def forget_prompt(self) -> None:
         self.call = without_prompt(self.call)
 
-    def is_asked_by(self, call: Call) -> bool:
-        """Whether the call is by the same agent as the one that asked for this tool."""
-        return self._asker == _agent_of(call)
-
     def share_in(self, task: set[str]) -> float:
         """How much of its arguments the task repeats."""
         return len(self._words & task) / len(self._words) if self._words else 0.0
@@ -125,7 +121,7 @@ def without_prompt(call: Call) -> Call:
     return replace(call, system="", messages=(), offered_tools=())
 
 
-def _agent_of(call: Call) -> int:
+def agent_of(call: Call) -> int:
     """Stands for the system prompt and the tools, which may be forgotten later."""
     return hash((call.system, *((tool.name, tool.description) for tool in call.offered_tools)))
 

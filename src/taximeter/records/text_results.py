@@ -15,6 +15,7 @@ _RAN_SOMETHING = re.compile(
     re.IGNORECASE,
 )
 _QUOTE_MARK = re.compile(r"<<<(?:BEGIN|END)_QUOTED_AGENT_CONTENT>>>")
+_RELAYED = "tool returned result:"
 _LONG_ID = 8
 
 
@@ -55,6 +56,12 @@ class FollowUp(NamedTuple):
         return [Message("tool", lines[sorted(places).index(place)]) for place in places]
 
 
+def may_hold_results(call: Call) -> bool:
+    """A quick test that spares most new histories a comparison with every open call."""
+    marked = (mark in message.text for message in call.messages[-2:] for mark in ("Observation:", "Error:\n", _RELAYED))
+    return any(message.role == "assistant" for message in reversed(call.messages)) or any(marked)
+
+
 def follow_up(earlier: Call, call: Call) -> FollowUp | None:
     """None unless the request is the earlier one with text added to it."""
     before, now = earlier.messages, call.messages
@@ -81,7 +88,7 @@ def follow_up_after_trimming(earlier: Call, call: Call) -> FollowUp | None:
 def relayed_result(asked: ToolCall, call: Call) -> Message | None:
     """After a handoff, Google's ADK retells the first agent's tool calls to the next as a user's text."""
     for message in reversed(call.messages[-2:]):
-        _, found, result = message.text.rpartition(f"`{asked.name}` tool returned result:")
+        _, found, result = message.text.rpartition(f"`{asked.name}` {_RELAYED}")
         if found and message.role == "user":
             return Message("tool", _QUOTE_MARK.sub("", result.partition("\nFor context:")[0]).strip())
     return None

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from taximeter.records.asked_tool import AskedTool, without_prompt, words
+from taximeter.records.asked_tool import AskedTool, agent_of, without_prompt, words
 from taximeter.records.call import COMPACTOR, MAIN, Call, Gap, is_retrieval
 from taximeter.records.history import answered_by, is_answer_of, newest_results
 from taximeter.records.messages import Message, ToolCall
-from taximeter.records.text_results import follow_up, follow_up_after_trimming, relayed_result
+from taximeter.records.text_results import follow_up, follow_up_after_trimming, may_hold_results, relayed_result
 from taximeter.records.written_tools import is_written, with_written_tools
 
 _RECENT_CALLS = 64
@@ -98,7 +98,7 @@ class TreeBuilder:
             if found:
                 asker = self._calls[found.call.id]
                 self._resolve(found, result)
-        return asker if results else self._collect_text(call)
+        return self._collect_text(call) if not results and may_hold_results(call) else asker
 
     def _keep(self, call: Call) -> None:
         self._calls[call.id] = call
@@ -233,13 +233,14 @@ class TreeBuilder:
         # A client that labels its subagents would have labelled a call that one of them caused.
         candidates = [w for w in self._running(call) if w.call.id not in self._labelled]
         # The same agent starting over is a new conversation, unless it was handed a new task as its own subagent.
-        return _likeliest([w for w in candidates if not w.is_asked_by(call)] or _handing_on(candidates, call), call)
+        agent = agent_of(call)
+        return _likeliest([w for w in candidates if w.asker != agent] or _handing_on(candidates, call), call)
 
     def _background_cause(self, call: Call, task: str) -> AskedTool | None:
         """The tool call that was answered at once with word that it had started this very task."""
         given = [w for w in self._answered if not w.claimed and w.gave(task) and w.launched]
         return _likeliest(
-            [w for w in given if w.call.messages[:1] != call.messages[:1] or not w.is_asked_by(call)], call
+            [w for w in given if w.call.messages[:1] != call.messages[:1] or w.asker != agent_of(call)], call
         )
 
     def _has_other_cause(self, call: Call, task: str, cause: AskedTool | None) -> bool:
@@ -249,7 +250,8 @@ class TreeBuilder:
             is_running = "tools" in earlier.gaps and earlier.turn == call.turn and earlier.started_at > since
             if is_running and earlier.system != call.system:
                 return True
-        others = () if cause else (w for w in self._answered if not w.claimed and not w.is_asked_by(call))
+        agent = agent_of(call)
+        others = () if cause else (w for w in self._answered if not w.claimed and w.asker != agent)
         return any(w.says_background or w.wrote(task) for w in others)
 
 
