@@ -169,7 +169,11 @@ def _in_the_agents_form(reply, seen):
 def bare_environment(provider, home):
     """Nothing of the developer's own reaches a framework, and every address that it knows is the fake provider's."""
     home.mkdir()
-    bases = {"OPENAI_API_BASE": f"{provider.url}/v1", "GEMINI_API_BASE": f"{provider.url}/v1beta"}
+    bases = {
+        "OPENAI_API_BASE": f"{provider.url}/v1",
+        "GEMINI_API_BASE": f"{provider.url}/v1beta",
+        "AWS_BEDROCK_RUNTIME_ENDPOINT": provider.url,
+    }
     return {"PATH": os.environ["PATH"], "HOME": str(home)} | provider.environment | bases | NO_TELEMETRY
 
 
