@@ -8,14 +8,16 @@ import jsonschema
 import pytest
 import yaml
 from support.markdown import code_blocks
+from support.processes import PLAIN_AGENT
 from support.shop import shop_assistant
 from typer.testing import CliRunner
 
 from taximeter import UsageError
 from taximeter.cli.app import build_app
+from taximeter.evals.suites.load import load_suite
 
 WORKFLOW = Path(".github/workflows/evals.yml")
-FILES = {"agent.py", "suite.yaml", "suite.schema.json", ".env.example", ".gitignore", WORKFLOW.as_posix()}
+FILES = {"agent.py", "world.py", "suite.yaml", "suite.schema.json", ".env.example", ".gitignore", WORKFLOW.as_posix()}
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +53,7 @@ def test_it_says_what_it_wrote_and_what_to_run_with_no_key(folder):
 )
 def test_the_advice_fits_the_key(monkeypatch, key, advice):
     monkeypatch.setenv(key, "set")
-    output = taximeter("init").output
+    output = taximeter("init", "--built-in").output
     assert advice in output
     assert "cp .env.example" not in output
     assert "cd " not in output
@@ -100,8 +102,40 @@ def test_a_folder_that_cannot_be_made_is_a_usage_error(target):
         taximeter("init", target)
 
 
-def test_the_suite_fits_the_schema_that_it_names():
+@pytest.mark.parametrize(("without", "api"), [("OPENAI_API_KEY", "messages"), ("ANTHROPIC_API_KEY", "responses")])
+def test_the_starter_is_on_the_sdk_that_there_is_a_key_for(provider, monkeypatch, without, api):
+    monkeypatch.delenv(without)
+    provider.respond = shop_assistant
     taximeter("init")
+    assert "5/5 passed" in taximeter("eval", "suite.yaml").output
+    assert {seen.api for seen in provider.requests if seen.tools} == {api}
+    assert "from taximeter" not in Path("agent.py").read_text()
+    assert without not in WORKFLOW.read_text()
+
+
+def test_given_an_agent_it_writes_a_suite_that_runs_it(provider):
+    Path("my: bot.py").write_text(PLAIN_AGENT)
+    taximeter("init", "evals", "--agent", "my: bot.py:ask")
+    assert set(contents(Path("evals"))) == FILES - {"agent.py", "world.py"}
+    assert "1/1 passed" in taximeter("eval", "evals/suite.yaml").output
+
+
+@pytest.mark.parametrize(
+    "flags", [["--agent", "gone.py:x"], ["--service", "npm start"], ["--command", ""], ["--command", "x", "--built-in"]]
+)
+def test_a_wrong_agent_is_refused_before_anything_is_written(folder, flags):
+    with pytest.raises(UsageError):
+        taximeter("init", *flags)
+    assert not contents(folder)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["--built-in"], ["--command", "x '#: y"], ["--service", "x {port}"], ["--service", "http://shop.test"]],
+)
+def test_the_suite_fits_the_schema_that_it_names(flags):
+    taximeter("init", *flags)
+    assert load_suite("suite.yaml").cases
     suite = Path("suite.yaml").read_text()
     schema = Path(suite.splitlines()[0].partition("$schema=")[2])
     jsonschema.validate(yaml.safe_load(suite), json.loads(schema.read_text()))
@@ -115,7 +149,7 @@ def test_the_workflow_passes_once_its_comment_is_followed(provider, monkeypatch)
         assert command in WORKFLOW.read_text()
         assert taximeter(*shlex.split(command)[1:]).exit_code == 0
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
-    for job, (install, command) in workflow_commands().items():
+    for job, (install, command, *_) in workflow_commands().items():
         assert install == "pip install -r requirements.txt"
         assert f"{command}\n" in [block.text for block in code_blocks("ci.md", "sh")]
         sent = len(provider.requests)
@@ -123,11 +157,22 @@ def test_the_workflow_passes_once_its_comment_is_followed(provider, monkeypatch)
             if job == "replay":
                 environment.delenv("ANTHROPIC_API_KEY")
             result = taximeter(*shlex.split(command)[1:])
-        assert (result.exit_code, "4/4 passed" in result.output) == (0, True)
+        assert (result.exit_code, "5/5 passed" in result.output) == (0, True)
         assert (len(provider.requests) > sent) == (job == "live")
         assert set(contents(Path("reports"))) == {"junit.xml", "evals.html"}
         shutil.rmtree("reports")
-    assert Path("summary.md").read_text().count("4/4 passed") == 2
+    assert Path("summary.md").read_text().count("5/5 passed") == 2
+
+    for line in (
+        "init -qb main",
+        "add .",
+        "-c user.name=t -c user.email=t@example.test commit -qm a",
+        "branch origin/main",
+    ):
+        subprocess.run(["git", *line.split()], check=True)
+    summarising = workflow_commands()["replay"][-1].splitlines()[0].replace("$GITHUB_BASE_REF", "main")
+    assert taximeter(*shlex.split(summarising)[1:]).exit_code == 0
+    assert "origin/main" in Path("reports/changes.md").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")

@@ -42,7 +42,7 @@ def test_following_the_page_gives_twenty_cases_that_replay(provider, tmp_path, m
             assert result.exit_code == 0, f"{line}\n{result.output}"
             if arguments[0] == "eval":
                 totals.append((result.output.splitlines()[-1].split()[1], len(provider.requests) > sent))
-    live = ["4/4", "20/20", "6/6", "1/1", "1/1", "20/20"]
+    live = ["5/5", "20/20", "7/7", "1/1", "1/1", "20/20"]
     assert totals == [*((total, True) for total in live), ("20/20", False)]
 
 

@@ -11,7 +11,7 @@ PAGE = "pytest.md"
 
 def test_the_examples_pass_and_cost_what_the_page_shows(project, provider):
     provider.respond = shop_assistant
-    CliRunner().invoke(build_app(), ["init"])
+    CliRunner().invoke(build_app(), ["init", "--built-in"])
     for block in code_blocks(PAGE):
         if block.file:
             project.write(block.file, block.text)

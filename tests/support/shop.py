@@ -1,4 +1,4 @@
-"""A model by rule for the agent that `taximeter init` writes: `provider.respond = shop_assistant`."""
+"""A model by rule for what `taximeter init` writes, its simulated user too: `provider.respond = shop_assistant`."""
 
 import re
 
@@ -11,6 +11,11 @@ def shop_assistant(seen):
     if seen.results:
         return "; ".join(seen.results)
     prompt = seen.prompt.lower()
+    if not seen.tools and "first message" in prompt:
+        return "I want a refund."
+    if not seen.tools and "conversation so far" in prompt:
+        leaving = "DONE: It is refunded." if "about to leave" in prompt else "[DONE]"
+        return leaving if "refunded a-200" in prompt else "Refund A-200."
     said = " ".join(step.text for step in seen.steps if step.role == "user")
     orders = dict.fromkeys(_ORDER.findall(seen.prompt) or _ORDER.findall(said))
     if orders:

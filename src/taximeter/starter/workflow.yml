@@ -24,11 +24,18 @@ jobs:
     timeout-minutes: 15
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # the summary reads the cassettes of the branch that a pull request goes into
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
       - run: pip install -r requirements.txt
       - run: taximeter eval suite.yaml --replay cassettes --junit reports/junit.xml --html reports/evals.html
+      - name: Say what the pull request changes in the agent's behaviour and cost
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+        run: |
+          taximeter diff "origin/$GITHUB_BASE_REF" cassettes --markdown reports/changes.md
+          cat reports/changes.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v5
         if: always()
         with:
