@@ -70,12 +70,8 @@ def test_one_that_dies_or_hangs_is_replaced_and_its_start_is_not_timed(evaluate)
 
 
 def test_one_that_cannot_start_stops_the_run_with_its_log(evaluate):
-    run = evaluate(suite("a", start="echo no module named shop {port}; exit 4"))
-    assert (run.code, "exited with code 4" in run.output, "\nno module named shop" in run.output.replace("  ", "")) == (
-        2,
-        True,
-        True,
-    )
+    run = evaluate(suite("a", start="echo no module | tr o O; : {port}; exit 4"))
+    assert (run.code, "exited with code 4" in run.output, "nO mOdule" in run.output) == (2, True, True)
 
 
 @pytest.mark.parametrize("listens", [True, False])
@@ -91,9 +87,13 @@ def test_a_port_that_is_taken_meanwhile_is_given_up(evaluate, monkeypatch, liste
 
 def test_flags_reach_the_start_command(evaluate):
     given = suite("a", start=f"SHOP={{model}}/{{tone}} {SERVER}")
-    assert evaluate(given, "--model", "m; x", "--set", "tone=$HOME").trials[0]["reply"] == "re a m; x/$HOME"
-    with pytest.raises(UsageError, match="--set other cannot reach the service"):
-        evaluate(given, "--model", "m", "--set", "tone=1", "--set", "other=1")
+    given["cases"][0]["checks"] = [{"reply_contains": "m; x/$HOME"}]
+    Path("suite.json").write_text(json.dumps(given))
+    comparing = ["compare", "suite.json", "--model", "m; x", "--trials", "1", "--set", "tone=$HOME,b"]
+    CliRunner().invoke(build_app(), [*comparing, "--json", "out.json"], catch_exceptions=False)
+    assert [variant["pass_rate"] for variant in json.loads(Path("out.json").read_text())["variants"]] == [1, 0]
+    with pytest.raises(UsageError, match="--model cannot reach the service"):
+        evaluate(suite("a"), "--model", "m")
 
 
 def test_a_chat_talks_to_it(tmp_path, monkeypatch):
