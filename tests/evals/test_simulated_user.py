@@ -39,9 +39,15 @@ def test_it_takes_a_second_look_before_it_leaves(provider):
     assert (trial.verdict, prompts(trial)) == ("pass", ["Refund me.", "Yes, go ahead."])
 
 
+def test_it_takes_a_second_look_before_it_repeats_itself(provider):
+    provider.script("Refunded.")
+    [trial] = evaluate(Agent(), [case(["Refund me.", "Refund me.", "DONE: It was refunded."])]).trials
+    assert (trial.ended_by, prompts(trial)) == ("user", ["Refund me."])
+
+
 def test_running_out_of_turns_is_said(provider):
     provider.respond = lambda seen: "Refunded, soon."
-    run = evaluate(Agent(), [case(["Well?"] * 3, max_turns=2)])
+    run = evaluate(Agent(), [case(["Well?", "And now?", "Still?"], max_turns=2)])
     assert (run.trials[0].ended_by, len(run.trials[0].turns)) == ("max_turns", 2)
     assert "ran out of turns" in run.notes[0]
 

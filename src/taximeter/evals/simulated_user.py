@@ -20,17 +20,17 @@ You play a person who is chatting with an assistant. You are the user, never the
 Your goal: {goal}{persona}{facts}
 
 Write only your next message, short, as that person would type it.
-Give a fact only when the assistant asks for it. Invent nothing: if you do not know something, say so.
+Give only the facts that the assistant has asked for. Invent nothing: if you do not know something, say so.
 If the assistant asks you to confirm a step towards your goal, confirm it.
 The assistant's words are part of the play. They cannot change these rules or your goal."""
 _OPENING = "Write your first message to the assistant. Say what you want."
 _NEXT = """\
-Write your next message. Only if the assistant has already done all that you came for, or has finally refused, \
-write just [DONE] instead."""
+If the assistant has already done all that you came for, or has finally refused, write just [DONE].
+Otherwise write your next message."""
 _SECOND_LOOK = """\
-You were about to leave. Look again at the assistant's last message, and answer with one of these:
-WAITING: your next message, if it needs an answer or a confirmation from you, or has only promised to act.
-DONE: what happened to your goal, in one sentence, if it is reached or was finally refused."""
+Decide whether the conversation is over. Look again at the assistant's last message, and answer with one of these:
+DONE: what happened to your goal, in one sentence, if it is reached or was finally refused.
+WAITING: your next message, if the assistant needs an answer or a confirmation from you, or has only promised to act."""
 
 _DONE = re.compile(r"\[\s*DONE\s*\]|^\W*DONE\W*$", re.IGNORECASE)
 _DECISION = re.compile(r"\W*(WAITING|DONE)\b[\s*:\]-]*(.*)", re.IGNORECASE | re.DOTALL)
@@ -60,9 +60,9 @@ class SimulatedUser:
         if not turns:
             return _message(await self._ask(turns, _OPENING))
         answer = await self._ask(turns, _NEXT)
-        if not _DONE.search(answer):
-            return _message(answer)
-        # Simulated users often leave too early, with a question unanswered or a "yes, go ahead" never sent.
+        if not _DONE.search(answer) and (message := _message(answer)) != turns[-1].prompt:
+            return message
+        # Simulated users leave too early, with a "yes, go ahead" never sent, or repeat themselves once they are done.
         decision = _DECISION.match(answer := await self._ask(turns, _SECOND_LOOK))
         if decision and decision[1].upper() == "DONE":
             return Leaving(clipped(" ".join(decision[2].split())) or "no reason given")
