@@ -47,7 +47,7 @@ class Instance:
             for host in ("127.0.0.1", "::1"):
                 if await _answers(host, self.port):
                     self.url = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
-                    return True
+                    return self.process.code is None
         return False
 
     def lacks_its_port(self) -> bool:
