@@ -97,7 +97,8 @@ def _filled(name: str, **values: object) -> bytes:
     from jinja2 import Template
 
     source = _packaged(f"starter/{name}.jinja").decode()
-    return Template(source, trim_blocks=True, keep_trailing_newline=True).render(values).encode()
+    template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(values).encode()
 
 
 def _has_only_openai_key() -> bool:
