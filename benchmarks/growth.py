@@ -18,7 +18,6 @@ from measuring import (
     CONTENDERS,
     Server,
     Usage,
-    against,
     average,
     interleaved,
     plain,
@@ -33,9 +32,7 @@ from measuring import (
 )
 
 AGENT, CONCURRENCY, FEW_CASES = "built_in.py:agent", 32, 20
-LINEAR, MEMORY_TARGET = 1.2, 1.5
-"""Growth counts as linear if a late unit of work costs at most 1.2 times what an early one does."""
-CHAT_TURNS, WINDOW, TURN_TARGET = (125, 250, 500), 30, 100
+CHAT_TURNS, WINDOW = (125, 250, 500), 30
 
 
 def eval_usage(server: Server, shape: str, trials: int) -> Usage:
@@ -56,14 +53,14 @@ def evals(server: Server, shapes: list[str], most: int, repeats: int) -> None:
         name = f"{FEW_CASES} cases, many trials" if shape == "trials" else "one trial of each case"
         rows += [
             [name, "wall s", *compared(small.wall, large.wall)],
-            ["", "ms per trial, without start-up", *compared(early, late, LINEAR)],
-            ["", "peak MiB", *compared(small.mebibytes, large.mebibytes, MEMORY_TARGET)],
+            ["", "ms per trial, without start-up", *compared(early, late)],
+            ["", "peak MiB", *compared(small.mebibytes, large.mebibytes)],
         ]
-    print_table(["Suite", "Figure", f"{most // 10:,} trials", f"{most:,} trials", "Ratio", "Target"], rows)
+    print_table(["Suite", "Figure", f"{most // 10:,} trials", f"{most:,} trials", "Ratio"], rows)
 
 
-def compared(small: float, large: float, target: float | None = None) -> list[str]:
-    return [f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}x", against(large / small, target) if target else ""]
+def compared(small: float, large: float) -> list[str]:
+    return [f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}x"]
 
 
 def turn_seconds(chat: subprocess.Popen, question: Question) -> float:
@@ -104,19 +101,18 @@ def chats(server: Server, repeats: int) -> None:
 
     def turn_cells(end: int) -> list[str]:
         each = min(mean(chat.turn_seconds[end - WINDOW : end]) for chat in results[CHAT_TURNS[-1]]) * 1000
-        return [f"{end - WINDOW + 1} to {end}", f"{each:.1f}", against(each, TURN_TARGET, " ms")]
+        return [f"{end - WINDOW + 1} to {end}", f"{each:.1f}"]
 
     # The first three turns are left out: they hold the start-up.
-    print_table(["Turns", "Wall ms per turn", "Target"], map(turn_cells, (3 + WINDOW, *CHAT_TURNS)))
+    print_table(["Turns", "Wall ms per turn"], map(turn_cells, (3 + WINDOW, *CHAT_TURNS)))
     sizes = {turns: max(chat.megabytes for chat in runs) for turns, runs in results.items()}
     cpu = {turns: min(chat.cpu for chat in runs) for turns, runs in results.items()}
     (early, late), (early_cpu, late_cpu) = thousandths_per_turn(sizes), thousandths_per_turn(cpu)
     short, middle, long = CHAT_TURNS
-    verdict = f"{late / early:.2f}x; target {against(late / early, LINEAR)}"
     rows = [
         [short, f"{sizes[short]:.2f}", "", ""],
         [middle, f"{sizes[middle]:.2f}", f"{early:.1f}", f"{early_cpu:.1f}"],
-        [long, f"{sizes[long]:.2f}", f"{late:.1f} ({verdict})", f"{late_cpu:.1f}"],
+        [long, f"{sizes[long]:.2f}", f"{late:.1f} ({late / early:.2f}x)", f"{late_cpu:.1f}"],
     ]
     print_table(["Turns", "Store, MB", "kB per further turn", "CPU ms per further turn"], rows)
 

@@ -15,7 +15,6 @@ from measuring import (
     CONTENDERS,
     Contender,
     Server,
-    against,
     interleaved,
     measured,
     plain,
@@ -30,16 +29,15 @@ from measuring import (
     taximeter_eval,
 )
 
-# Each command, with its target in seconds.
 COMMANDS = {
-    "python -c pass": (["python", "-c", "pass"], None),
-    "import taximeter": (["python", "-c", "import taximeter"], 0.1),
-    "taximeter --help": (["taximeter", "--help"], 0.4),
-    "taximeter demo": (["taximeter", "demo"], 4),
+    "python -c pass": ["python", "-c", "pass"],
+    "import taximeter": ["python", "-c", "import taximeter"],
+    "taximeter --help": ["taximeter", "--help"],
+    "taximeter demo": ["taximeter", "demo"],
 }
 SHORT_RUNS_PER_REPEAT = 3
 
-LATENCY, CONCURRENCY, IDEAL_TARGET = 1, 128, 1.15
+LATENCY, CONCURRENCY = 1, 128
 AGENTS = {
     "the floor: a bare loop on the SDK": script("floor.py"),
     "taximeter, built-in `Agent`": taximeter_eval("built_in.py:agent"),
@@ -50,7 +48,7 @@ AGENTS = {
 WAVES = sorted(questions(9 * CONCURRENCY), key=lambda question: -question.calls)
 IDEAL = sum(question.calls for question in WAVES) * LATENCY / CONCURRENCY
 
-PROXIED_CALLS, PROXY_TARGET = 500, 3
+PROXIED_CALLS = 500
 
 
 def command_seconds(program: str, *arguments: str) -> float:
@@ -62,15 +60,12 @@ def command_seconds(program: str, *arguments: str) -> float:
 
 
 def start_up(repeats: int) -> None:
-    jobs = {name: partial(command_seconds, *command) for name, (command, _) in COMMANDS.items()}
+    jobs = {name: partial(command_seconds, *command) for name, command in COMMANDS.items()}
     for job in jobs.values():
         job()  # Compiles the bytecode.
     seconds = {name: min(times) for name, times in interleaved(jobs, repeats * SHORT_RUNS_PER_REPEAT).items()}
-    rows = []
-    for name, (_, target) in COMMANDS.items():
-        verdict = against(seconds[name], target, " s") if target else ""
-        rows.append([f"`{name}`", f"{seconds[name]:.3f}", f"{seconds[name] / seconds['python -c pass']:.1f}x", verdict])
-    print_table(["Command", "Wall s", "Against bare Python", "Target"], rows)
+    rows = [[f"`{name}`", f"{each:.3f}", f"{each / seconds['python -c pass']:.1f}x"] for name, each in seconds.items()]
+    print_table(["Command", "Wall s", "Against bare Python"], rows)
 
 
 def seconds_in_waves(contender: Contender, server: Server) -> tuple[float, float]:
@@ -98,8 +93,7 @@ def concurrency(repeats: int) -> None:
     for name, runs in results.items():
         cells = [name]
         for seconds in map(min, zip(*runs, strict=True)):
-            verdict = f"; target {against(seconds / IDEAL, IDEAL_TARGET)}" if name.startswith("taximeter") else ""
-            cells.append(f"{seconds:.1f} ({seconds / IDEAL:.2f}x{verdict})")
+            cells.append(f"{seconds:.1f} ({seconds / IDEAL:.2f}x)")
         rows.append(cells)
     print_table([f"Ideal: {IDEAL:g} s", "Wall s, without start-up", "Wall s, with start-up"], rows)
 
@@ -119,8 +113,8 @@ def proxy(repeats: int) -> None:
     for kind, runs in results.items():
         direct, proxied = (median(run[route] for run in runs) * 1000 for route in ("direct", "proxied"))
         added = proxied - direct
-        rows.append([kind, f"{direct:.2f}", f"{proxied:.2f}", f"{added:.2f}", against(added, PROXY_TARGET, " ms")])
-    print_table(["Answer", "Direct, ms", "Through the proxy, ms", "Added, ms", "Target"], rows)
+        rows.append([kind, f"{direct:.2f}", f"{proxied:.2f}", f"{added:.2f}"])
+    print_table(["Answer", "Direct, ms", "Through the proxy, ms", "Added, ms"], rows)
 
 
 PARTS = {"start-up": start_up, "concurrency": concurrency, "proxy": proxy}

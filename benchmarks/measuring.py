@@ -81,8 +81,9 @@ class Server:
 
 @contextmanager
 def serving(latency: float = 0) -> Iterator[Server]:
-    command = [plain() / "python", "-m", "support.provider", "--latency", str(latency)]
-    with subprocess.Popen(command, cwd=TESTS, env=variables(TESTS), stdout=subprocess.PIPE, text=True) as process:
+    command = [plain() / "python", CONTENDERS.with_name("server.py"), str(latency)]
+    environment = variables(TESTS) | {"PYTHONPATH": str(TESTS)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Server(process.stdout.readline().strip())
         finally:
@@ -178,10 +179,6 @@ def write_suite(folder: Path, agent: str, asked: Sequence[Question]) -> None:
             checks = [tools, {"reply_contains": question.answer}]
             print(json.dumps({"name": question.name, "prompt": question.prompt, "checks": checks}), file=cases)
     (folder / "suite.yaml").write_text(f"agent: {json.dumps(str(CONTENDERS / agent))}\ncases: cases.jsonl\n")
-
-
-def against(figure: float, limit: float, unit: str = "x") -> str:
-    return f"{limit:g}{unit}: {'met' if figure <= limit else '**missed**'}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,18 +1,27 @@
 """What taximeter costs beside a bare SDK loop, pydantic-evals and Inspect, all running the same agent.
 
-python benchmarks/overhead.py [--only floor agent metered pydantic-evals inspect] [--repeats 5]
+A machine's speed drifts, so each contender runs at the same time as the floor, on the same core, and their CPU times
+are compared. The server has another core. It needs Linux.
+
+python benchmarks/overhead.py [--only agent metered long pydantic-evals inspect] [--repeats 3]
 """
 
 import argparse
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
+from statistics import median
 
-from contenders.workload import questions
+from contenders.workload import Question, long_questions, questions
 from measuring import (
+    Contender,
+    Server,
     Usage,
-    against,
-    average,
     interleaved,
     plain,
     print_machine,
@@ -23,8 +32,8 @@ from measuring import (
     taximeter_eval,
 )
 
-FEW, MANY, CONCURRENCY = 3, 600, 32
-WALL_TARGET, CPU_TARGET, MEMORY_TARGET = 1.2, 1.5, 1.4
+FEW, FOR_MEMORY, MANY, CONCURRENCY = 3, 600, 2400, 32
+LONG_TRIALS, LONG_CALLS = 8, 120
 PYDANTIC_EVALS, INSPECT = "2.82.0", "0.3.298"
 
 
@@ -47,53 +56,97 @@ def inspect_environment() -> Path:
     return peer_environment("inspect", f"inspect-ai=={INSPECT}")
 
 
-CONTENDERS = {
-    "floor": ("the floor: a bare loop on the SDK", script("floor.py")),
-    "agent": ("taximeter, built-in `Agent`", taximeter_eval("built_in.py:agent")),
-    "metered": ("taximeter, metering the floor's agent", taximeter_eval("floor.py:answer")),
-    "pydantic-evals": (f"pydantic-evals {PYDANTIC_EVALS}", script("on_pydantic_evals.py", pydantic_environment)),
-    "inspect": (f"Inspect {INSPECT}", script("on_inspect.py", inspect_environment)),
+@dataclass(frozen=True)
+class Side:
+    """A program, and the cases that it answers in a run that is nearly all start-up, in a large run, and for memory."""
+
+    run: Contender
+    few: list[Question]
+    many: list[Question]
+    for_memory: list[Question]
+    concurrency: int
+
+    def cpu_per_case(self, few: Usage, many: Usage) -> float:
+        return (many.cpu - few.cpu) / (len(self.many) - len(self.few)) * 1000
+
+
+def short_cases(run: Contender, many: int = MANY) -> Side:
+    return Side(run, questions(FEW), questions(many), questions(FOR_MEMORY), CONCURRENCY)
+
+
+def long_trials(run: Contender) -> Side:
+    """One at a time, so that no commit to the store is shared. The first case has one call, and stands for start-up."""
+    few, long = questions(3)[2:], long_questions(LONG_TRIALS, LONG_CALLS)
+    return Side(run, few, few + long, long[:1], concurrency=1)
+
+
+FLOOR = short_cases(script("floor.py"))
+# The peers get fewer cases, so that they end at about the same time as the floor beside them.
+PAIRS = {
+    "agent": ("taximeter, built-in `Agent`", FLOOR, short_cases(taximeter_eval("built_in.py:agent"))),
+    "metered": ("taximeter, metering the floor's agent", FLOOR, short_cases(taximeter_eval("floor.py:answer"))),
+    "long": (
+        f"the same, in trials of {LONG_CALLS} calls with 40 tools",
+        long_trials(script("many_tools.py")),
+        long_trials(taximeter_eval("many_tools.py:answer")),
+    ),
+    "pydantic-evals": (
+        f"pydantic-evals {PYDANTIC_EVALS}",
+        FLOOR,
+        short_cases(script("on_pydantic_evals.py", pydantic_environment), 360),
+    ),
+    "inspect": (f"Inspect {INSPECT}", FLOOR, short_cases(script("on_inspect.py", inspect_environment), 180)),
 }
-HELD_TO_TARGETS = ("agent", "metered")
-# The light contenders spend no more on MANY cases than on importing the SDK, whose noise would swamp the difference.
-CASES_FOR_CPU = dict.fromkeys(CONTENDERS, MANY) | dict.fromkeys(("floor", *HELD_TO_TARGETS), 2400)
 
 
-def figures(name: str, usages: dict[tuple[str, int], list[Usage]]) -> tuple[float, float, float]:
-    few, many, most = (average(usages[name, cases]) for cases in (FEW, MANY, CASES_FOR_CPU[name]))
-    return few.wall, (most.cpu - few.cpu) / (CASES_FOR_CPU[name] - FEW) * 1000, many.mebibytes
+def at_once(servers: list[Server], sides: list[Side], cases: Callable[[Side], list[Question]]) -> list[Usage]:
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(lambda server, side: side.run(server, cases(side), side.concurrency), servers, sides))
 
 
-def row(name: str, own: tuple[float, ...], floor: tuple[float, ...]) -> list[str]:
-    cells = [CONTENDERS[name][0]]
-    for figure, base, target, digits in zip(
-        own, floor, (WALL_TARGET, CPU_TARGET, MEMORY_TARGET), (2, 1, 0), strict=True
-    ):
-        verdict = f"; target {against(figure / base, target)}" if name in HELD_TO_TARGETS else ""
-        cells.append(f"{figure:.{digits}f}" + ("" if name == "floor" else f" ({figure / base:.2f}x{verdict})"))
-    return cells
+def cpu_figures(servers: list[Server], sides: list[Side]) -> tuple[list[float], list[float]]:
+    """Each side's seconds of start-up, and its milliseconds for each further case."""
+    few, many = at_once(servers, sides, lambda side: side.few), at_once(servers, sides, lambda side: side.many)
+    return [usage.cpu for usage in few], list(map(Side.cpu_per_case, sides, few, many))
+
+
+def cell(rounds: list[list[float]], digits: int) -> str:
+    floor, own = (median(figures) for figures in zip(*rounds, strict=True))
+    ratios = [one / base for base, one in rounds]
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+    return f"**{median(ratios):.2f}x**{spread}: {own:.{digits}f} against {floor:.{digits}f}"
 
 
 def main(names: list[str], repeats: int) -> None:
-    with serving() as server:
-        jobs = {
-            (name, cases): partial(CONTENDERS[name][1], server, questions(cases), CONCURRENCY)
-            for sizes in zip(*((FEW, MANY, CASES_FOR_CPU[name]) for name in names), strict=True)
-            for name, cases in zip(names, sizes, strict=True)
-        }
-        for name in names:
-            jobs[name, FEW]()  # Builds the environment, and compiles the bytecode.
-        usages = interleaved(jobs, repeats)
-    results = {name: figures(name, usages) for name in names}
-    header = ["", f"Wall s, {FEW} cases", "CPU ms per case", f"MiB, {MANY} cases"]
-    print_table(header, [row(name, own, results["floor"]) for name, own in results.items()])
-    print(f"anthropic {sdk_version()}.", end=" ")
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        sys.exit("this benchmark needs two cores: one for what it measures, and one for the server")
+    sides = {name: list(PAIRS[name][1:]) for name in names}
+    os.sched_setaffinity(0, cores[:1])  # A child process stays on the core that its parent had.
+    with serving() as one, serving() as other:  # Each side has its own, which counts its calls.
+        servers = [one, other]
+        for pair in sides.values():
+            at_once(servers, pair, lambda side: side.few)  # Builds the environment, and compiles the bytecode.
+        os.sched_setaffinity(0, cores[-1:])
+        rounds = interleaved({name: partial(cpu_figures, servers, pair) for name, pair in sides.items()}, repeats)
+        os.sched_setaffinity(0, cores)
+        peaks = {name: at_once(servers, pair, lambda side: side.for_memory) for name, pair in sides.items()}
+    rows = []
+    for name in names:
+        start_up, per_case = zip(*rounds[name], strict=True)
+        memory = [usage.mebibytes for usage in peaks[name]]
+        rows.append([PAIRS[name][0], cell(per_case, 1), cell(start_up, 2), cell([memory], 0)])
+    print_table(["Against the floor", "CPU ms per case", "CPU s to start", "Peak MiB"], rows)
+    print(
+        f"Each row ran at the same time as the floor, on one core. A ratio is the median of {repeats}, with its range."
+    )
+    print(f"Memory is for {FOR_MEMORY} cases, or one long trial. anthropic {sdk_version()}.", end=" ")
     print_machine()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="the floor always runs")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=PAIRS, default=PAIRS)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    main([name for name in CONTENDERS if name == "floor" or name in options.only], options.repeats)
+    main([name for name in PAIRS if name in options.only], options.repeats)

@@ -31,16 +31,16 @@ async def run_tool(use):
     return {"calculator": calculator, "search": search}[use.name](**use.input)
 
 
-async def main(concurrency):
+async def main(agent, concurrency):
     slots = asyncio.Semaphore(concurrency)
 
     async def passes(question):
         async with slots:
             used = []
-            return question.is_answered(await answer(question.prompt, used=used), used)
+            return question.is_answered(await agent(question.prompt, used=used), used)
 
     print(sum(await asyncio.gather(*map(passes, read_questions()))), "passed")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1])))
+    asyncio.run(main(answer, int(sys.argv[1])))

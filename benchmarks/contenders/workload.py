@@ -61,6 +61,12 @@ def questions(count: int) -> list[Question]:
     return [_question(number) for number in range(count)]
 
 
+def long_questions(count: int, calls: int) -> list[Question]:
+    """The server answers each with one tool call after another."""
+    prompts = (f"Read {calls - 1} pages about order {number}." for number in range(count))
+    return [Question(prompt, prompt, "archive_0", f"read {calls - 1} pages", calls) for prompt in prompts]
+
+
 def _question(number: int) -> Question:
     name = f"case {number}"
     if number % 3 == 0:
