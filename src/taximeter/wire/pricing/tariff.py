@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from decimal import Context, Decimal, localcontext
+from decimal import Decimal, localcontext
 
-from taximeter.wire.shapes import Part, Usage
+from taximeter.wire.shapes import EXACT, Part, Usage
 
 RATE_NAMES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 SEARCH_FEES = ("web_searches", "storage_searches")
-
-# The agent under test may have lowered the precision of its thread's context.
-EXACT = Context(prec=40)
 
 _ZERO = Decimal(0)
 _MILLION = 1_000_000
