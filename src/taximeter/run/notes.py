@@ -8,7 +8,8 @@ from taximeter.evals.checks.limits import MaxCalls, MaxCost, MaxTokens
 from taximeter.evals.checks.logic import leaves
 from taximeter.evals.checks.running import check_name, needs_trace
 from taximeter.evals.gate.verdicts import first_few, some_names
-from taximeter.records import Call, Run, Trace
+from taximeter.records import Call, Run, Trace, Trial
+from taximeter.run.reruns import RerunNote
 from taximeter.wording import counted
 
 
@@ -38,11 +39,13 @@ def remarks_on_cases(run: Run, cases: Sequence[Case]) -> list[str]:
         remarks.append(f"no model call was seen in {where}, so these checks had nothing to read: {first_few([*blind])}")
     if cut := [case.name for case, result in results if any(t.ended_by == "max_turns" for t in result.trials)]:
         remarks.append(f"the simulated user ran out of turns (max_turns) before it was done in {some_names(cut)}")
-    if again := [
-        case.name for case, result in results if any("run again" in n for t in result.trials for n in t.notes)
-    ]:
+    if again := [case.name for case, result in results if any(map(_repeated_its_tools, result.trials))]:
         remarks.append(f"a trial was run again, and so were its tools, in {some_names(again)}")
     return remarks
+
+
+def _repeated_its_tools(trial: Trial) -> bool:
+    return any(isinstance(note, RerunNote) for note in trial.notes)
 
 
 def side_effects_remark(uses: Counter[str]) -> list[str]:

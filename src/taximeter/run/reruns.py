@@ -8,6 +8,10 @@ from taximeter.records import Call, Complaint, Trial, TrialId
 from taximeter.wording import listed
 
 
+class RerunNote(str):
+    """A trial's note that it ran its tools a second time. The run finds such notes by their type."""
+
+
 class EarlierAttempts:
     """The tools that were handed to the agent in a trial's earlier attempts, also before the run was resumed."""
 
@@ -33,5 +37,6 @@ class EarlierAttempts:
     def noted(self, trial: Trial) -> Trial:
         if not self._tools:
             return trial
-        note = f"this trial was run again, after an earlier attempt had already run {listed([*map(repr, self._tools)])}"
+        tools = listed([*map(repr, self._tools)])
+        note = RerunNote(f"this trial was run again, after an earlier attempt had already run {tools}")
         return replace(trial, notes=tuple(dict.fromkeys((*trial.notes, note))))
