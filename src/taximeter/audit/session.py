@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from taximeter.audit.consent import Questions
@@ -86,6 +87,8 @@ class _AuditSession:
         return run_blocking(self._trials.run_sabotaged(plan.experiments))
 
     def finish(self) -> Audit:
+        with suppress(KeyboardInterrupt):  # What had finished is still reported.
+            run_blocking(self._plan.close_targets())
         run, plan = self._run, self._agreed or self._audit_plan()
         probes, stop = self._trials.probes, run.limits.stop
         results = tuple(conclude(each, probes.get(each.sabotage, ()), stop) for each in plan.experiments)
@@ -105,7 +108,6 @@ class _AuditSession:
                 ),
             )
         )
-        run_blocking(self._plan.close_targets())
         return Audit(run.record, plan, results)
 
     def _audit_plan(self) -> AuditPlan:

@@ -21,7 +21,8 @@ def connection_of(plan: Plan, model: object) -> Hashable:
     own_code = None if isinstance(agent, Agent) else (getattr(agent, "__module__", ""), name_of(agent), repr(model))
     models = frozenset((type(each), getattr(each, "name", None)) for each in plan.models)
     keys = frozenset((name, value) for name, value in os.environ.items() if name.endswith(_CONNECTION_VARIABLES))
-    return own_code, suite.command and (suite.folder, repr(suite.command)), models, keys
+    program = suite.command or suite.service
+    return own_code, program and (suite.folder, repr(program)), models, keys
 
 
 class Refusals:

@@ -26,9 +26,9 @@ class SuiteFile(pytest.File):
         evals = self._evals()
         try:
             (suite,) = load_suites([Path(run_name([self.path]))])
-            if suite.load_agent is None and suite.command is None:
+            if suite.load_agent is None and suite.command is None and suite.service is None:
                 raise UsageError(
-                    f"{suite.name}: there is no agent to test; add `agent: file.py:name` or `command: ...`"
+                    f"{suite.name}: there is no agent to test; add `agent: file.py:name`, `command:` or `service:`"
                 )
             if not suite.cases:
                 raise UsageError(f"{suite.name}: the suite has no cases")

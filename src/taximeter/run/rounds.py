@@ -66,8 +66,10 @@ async def run_cases(
         try:
             await rounds.run(done)
         finally:
-            run.finish(rounds.conclude())
-            await executor.close()
+            try:
+                await executor.close()  # A service may still call a model while it shuts down.
+            finally:
+                run.finish(rounds.conclude())
     return run.record
 
 
