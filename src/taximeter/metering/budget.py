@@ -129,10 +129,14 @@ class Budget:
         if _cost_is_known(call):
             self._estimates.learn(planned, call)
         elif planned.most != 0:
+            # Some embedding models never report tokens, and the request's size is all that their cost depends on.
+            uncounted = call.complete and call.api == "embeddings" and planned.most is not None
+            if uncounted:
+                self._estimates.trust(planned.model)
             dollars = self._estimates.of(planned, trusting=interrupted)
             self._unknown.calls += 1
             self._unknown.counted_as += max(dollars - (call.cost or _ZERO), _ZERO)
-            self._unknown.unexcused += not (interrupted and self._estimates.has_basis_for(planned))
+            self._unknown.unexcused += not (uncounted or (interrupted and self._estimates.has_basis_for(planned)))
 
     def _unknown_calls(self) -> str:
         unknown = self._unknown

@@ -90,6 +90,10 @@ class Estimates:
     def has_basis_for(self, planned: PlannedCall) -> bool:
         return planned.most is not None or planned.kind in self._kinds
 
+    def trust(self, model: str) -> None:
+        """Take its requests' word for the most that they can cost, since its answers will never tell."""
+        self._excess.setdefault(model, _ZERO)
+
     def learn(self, planned: PlannedCall, call: Call) -> None:
         if not call.cost and planned.most != 0:
             return  # A refusal that was not billed says nothing about an answer.

@@ -149,6 +149,8 @@ class Pricer:
                 tariff = self._tariff(part, own, listing.entry, url, at, parsed.tier, parsed.regional)
                 rates = rates or (dict(tariff.rates) if tariff else {})
             costs.append(Decimal(0) if not part.billed else tariff.cost(part) if tariff else None)
+        if not costs and (tariff := self._tariff(Part(Usage()), own, listing.entry, url, at, None, parsed.regional)):
+            rates = dict(tariff.rates)  # With no counts there is no cost, but the rates may still bound it.
         cost = None if overridden else _trusted_charge(parsed, url)
         if cost is None and not parsed.unreported:
             cost = _sum_if_known(costs)

@@ -6,6 +6,7 @@ tool call, and "it called refund" needs nothing more than the call that was seen
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
 from enum import Flag, auto
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ class Need(Flag):
     CALLS = auto()
     """Every model call that was made."""
     COST = auto()
+    COST_BOUND = auto()
+    """Each call's price, or else the most that it can have been."""
     TOKENS = auto()
     INPUT_TOKENS = auto()
     TOOLS = auto()
@@ -48,6 +51,8 @@ REDACTION_MARK = re.compile("|".join(map(re.escape, (REDACTED, NOT_KEPT, "[not e
 """What stands for a key that was cut out, or for a text that a no-text store or an export left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.
 _MEDIA_PATH = re.compile(r"/(audio|images|videos|moderations|embeddings|rerank)(/|$)")
+# A provider adds start and end marks to a text that it embeds, and may name the task.
+_TOKENS_AROUND_A_TEXT = 16
 
 
 class MissingEvidenceError(NoVerdictError):
@@ -94,6 +99,17 @@ def is_redacted(value: Any) -> bool:
     return isinstance(value, str) and "[" in value and REDACTION_MARK.search(value) is not None
 
 
+def most_cost(call: Call) -> Decimal | None:
+    """The most that an embedding with no token count can have cost, since no token is shorter than a byte."""
+    uncounted = call.api == "embeddings" and call.complete and call.cost is None and call.input_tokens is None
+    if not (uncounted and call.messages and "input" in call.rates) or "request" in call.gaps:
+        return None
+    if any(message.attachments or is_redacted(message.text) for message in call.messages):
+        return None
+    tokens = sum(len(message.text.encode(errors="replace")) + _TOKENS_AROUND_A_TEXT for message in call.messages)
+    return tokens * call.rates["input"] / 1_000_000
+
+
 def _reply_shortfall(trace: TimedTrace, reply: str) -> str | None:
     steps = steps_of(trace)
     last = steps[-1] if steps else Call(api="manual")
@@ -115,7 +131,8 @@ def _of_usage(call: Call) -> Iterator[_Shortfall]:
     if call.api == UNSEEN:
         yield _Shortfall(_OF_CALLS & ~Need.AGENTS, "{} went by a route that taximeter cannot see")
     if call.cost is None or not call.complete:
-        yield _Shortfall(Need.COST, "there is no full price for {}")
+        lacks = Need.COST if most_cost(call) is not None else Need.COST | Need.COST_BOUND
+        yield _Shortfall(lacks, "there is no full price for {}")
     if is_retrieval(call):
         # A rerank is often billed by the search, and has no tokens to report.
         if call.input_tokens is None and call.cost is None:

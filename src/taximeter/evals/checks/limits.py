@@ -6,7 +6,7 @@ from decimal import Decimal
 from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import Finding, SyncCheck, by, calls_of, unless
-from taximeter.evals.checks.evidence import Need, lacking
+from taximeter.evals.checks.evidence import Need, lacking, most_cost
 from taximeter.evals.checks.trial_trace import TimedTrace as TimedTrace
 from taximeter.records import Cost, Trace, decimal_text, format_dollars
 from taximeter.records.call import UNSEEN
@@ -14,7 +14,7 @@ from taximeter.wording import counted
 
 
 def expect_max_cost(dollars: arguments.Number, *, agent: str | None = None) -> SyncCheck:
-    """The calls cost at most this. A total that is only a lower bound can fail, but cannot pass."""
+    """The calls cost at most this. A total that is not known passes only if its upper bound does."""
     return MaxCost(arguments.amount(dollars, "the cost limit"), arguments.agent_name(agent))
 
 
@@ -44,12 +44,16 @@ class MaxCost(SyncCheck):
     agent: str | None
 
     def examine(self, trace: Trace, reply: str) -> Finding:
-        cost = Cost.of(calls_of(trace, self.agent, retrieval=True))
+        cost = Cost.of(calls := calls_of(trace, self.agent, retrieval=True))
         limit, saw = format_dollars(self.dollars), str(cost)
         if limit == saw and self.dollars != cost.dollars:
             limit, saw = f"${decimal_text(self.dollars)}", f"${decimal_text(cost.dollars)}"
         over = cost.dollars > self.dollars
-        return Finding(not over, f"a cost of at most {limit}{by(self.agent)}", saw, needs=unless(over, Need.COST))
+        most = cost.dollars + sum(bounds := [bound for bound in map(most_cost, calls) if bound is not None])
+        if bounds and len(bounds) == cost.unknown and not over:
+            saw += f" and at most {format_dollars(most)}"
+        needs = unless(over, Need.COST_BOUND if most <= self.dollars else Need.COST)
+        return Finding(not over, f"a cost of at most {limit}{by(self.agent)}", saw, needs=needs)
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,10 @@ def match_rerank(post: Post) -> Endpoint | None:
 
 
 def read_inputs(body: Json) -> list[Message]:
-    """Each text as a message from the user, a rerank's query first."""
-    return [message for key in _INPUT_KEYS for item in _items(body.get(key)) if (message := _input(item))]
+    """Each text as a message from the user, a rerank's query first. Gemini embeds a document's title too."""
+    items = [item for key in _INPUT_KEYS for item in _items(body.get(key))]
+    titles = [title for item in (body, *items) if (title := as_text(as_dict(item).get("title")))]
+    return [message for item in (*items, *titles) if (message := _input(item))]
 
 
 def read_body(body: Json) -> ParsedResponse:
