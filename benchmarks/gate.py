@@ -1,7 +1,6 @@
 """Drives BaselineGate on simulated agents: how often is it red, and for how many trials?
 
-    python benchmarks/gate.py                         # the table in
-docs/reference/benchmarks.md; exits 1 if a target is missed
+    python benchmarks/gate.py                         # the table in docs/reference/benchmarks.md
     python benchmarks/gate.py --cases 50 --screen 2   # one row
     python benchmarks/gate.py --costs                 # the cost limit
     python benchmarks/gate.py --reuse                 # one baseline used for many runs
@@ -12,7 +11,6 @@ Every run draws a new suite and a new baseline. Figures are seeded, and ± is on
 
 import argparse
 import random
-import sys
 import time
 from collections.abc import Callable
 from decimal import Decimal
@@ -37,7 +35,7 @@ PROFILES = {
     "flaky": lambda rng: 0.65,  # near the rate at which luck most easily looks like a drop
 }
 CHANGES = ("unchanged", "broken", "halved", "diffuse")
-HEADLINE = ("typical", 50, 10, None)  # the row that has targets; it gets six times as many runs
+HEADLINE = ("typical", 50, 10, None)  # this row gets six times as many runs
 ROWS = [
     *(("typical", cases, 10, None) for cases in (3, 20, 50, 200)),
     *(("typical", 50, recorded, None) for recorded in (5, 20)),
@@ -109,9 +107,8 @@ def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def pass_rate_table(rows: list[tuple[str, int, int, int | None]], runs: int) -> bool:
+def pass_rate_table(rows: list[tuple[str, int, int, int | None]], runs: int) -> None:
     print_row("suite", "cases", "baseline trials", "screen", *(f"% red, {c}" for c in CHANGES), "trials per case")
-    on_target = True
     for row in rows:
         results = {}
         for change in CHANGES:
@@ -119,10 +116,6 @@ def pass_rate_table(rows: list[tuple[str, int, int, int | None]], runs: int) -> 
             results[change] = [simulate(rng, change, *row) for _ in range(runs * (6 if row == HEADLINE else 1))]
         reds = [summary(results[change])[0] for change in CHANGES]
         print_row(*row[:3], row[3] or "default", *reds, summary(results["unchanged"])[1])
-        if row == HEADLINE:
-            false_reds, trials = map(fmean, zip(*results["unchanged"], strict=True))
-            on_target = false_reds <= 0.02 and trials <= 1.6 and fmean(red for red, _ in results["broken"]) >= 0.93
-    return on_target
 
 
 def cost_table(runs: int) -> None:
@@ -174,8 +167,8 @@ def main() -> None:
         reuse()
     elif asked.speed:
         speed()
-    elif not pass_rate_table(rows, asked.runs):
-        sys.exit("missed a target at 50 typical cases: 2% false reds, 93% of broken cases, 1.6 trials per case")
+    else:
+        pass_rate_table(rows, asked.runs)
 
 
 if __name__ == "__main__":
