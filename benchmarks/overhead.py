@@ -32,8 +32,8 @@ from measuring import (
     taximeter_eval,
 )
 
-FEW, FOR_MEMORY, MANY, CONCURRENCY = 3, 600, 2400, 32
-LONG_TRIALS, LONG_CALLS = 8, 120
+FEW, FOR_MEMORY, MANY, CONCURRENCY = 3, 600, 1800, 32
+LONG_TRIALS, LONG_CALLS = 6, 120
 PYDANTIC_EVALS, INSPECT = "2.82.0", "0.3.298"
 
 
@@ -93,9 +93,9 @@ PAIRS = {
     "pydantic-evals": (
         f"pydantic-evals {PYDANTIC_EVALS}",
         FLOOR,
-        short_cases(script("on_pydantic_evals.py", pydantic_environment), 360),
+        short_cases(script("on_pydantic_evals.py", pydantic_environment), 270),
     ),
-    "inspect": (f"Inspect {INSPECT}", FLOOR, short_cases(script("on_inspect.py", inspect_environment), 180)),
+    "inspect": (f"Inspect {INSPECT}", FLOOR, short_cases(script("on_inspect.py", inspect_environment), 150)),
 }
 
 

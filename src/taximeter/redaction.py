@@ -74,6 +74,9 @@ class _Secrets:
                 self._searched = (*self._searched, *spellings)
             self._known.add(value)
 
+    def count(self) -> int:
+        return len(self._known)
+
     def found_in(self, text: str) -> Iterable[str]:
         words = self._by_word.keys() & _WORD.findall(text) if self._by_word else ()
         candidates = (*self._searched, *(secret for word in words for secret in self._by_word[word]))
@@ -88,6 +91,11 @@ def learn(value: str, *, from_request: bool = False) -> None:
     value = value.strip()
     if len(value) >= 16 or (len(value) >= 8 and any(map(str.isdigit, value))):
         _secrets.add(value, from_request=from_request)
+
+
+def secrets_known() -> int:
+    """It only grows, so text that held no secret holds none for as long as this stays the same."""
+    return _secrets.count()
 
 
 def learn_environment() -> None:

@@ -35,7 +35,7 @@ _LONGEST_NAP = 0.2
 def begin(scope: Scope, method: str, url: str, headers: Mapping[str, str], content: bytes) -> "Exchange | None":
     """None for traffic that the pipeline leaves alone."""
     try:
-        request = Outgoing.recognise(method, url, headers, content)
+        request = Outgoing.recognise(method, url, headers, content, scope.meter.bodies)
         if request is None or not (
             request.endpoint.billable or scope.meter.recording or scope.meter.limits.handles_errors
         ):
@@ -180,7 +180,7 @@ class Exchange:
         if not request.endpoint.billable:
             return Call()
         agent = COMPACTOR if request.endpoint.compacts else None
-        prompt = meter.shared(request.prompt())
+        prompt = meter.read_prompt(request)
         agent_id = request.headers.get(_SUBAGENT_HEADER)
         call = calls.opened(
             self._scope, request.api_name, prompt, call_id=call_id, agent=agent, agent_id=agent_id, gaps=request.gaps

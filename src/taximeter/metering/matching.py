@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from taximeter.wire.edits import for_matching
@@ -24,6 +25,7 @@ _HISTORY_FIELDS = ("messages", "contents", "input")
 _MODEL_ROLES = ("assistant", "model")
 _MODEL_ITEMS = ("function_call", "reasoning")
 _MOST_CONVERSATIONS = 16
+_LONGEST_SETTING = 50_000
 # Frameworks put a subagent's new session id in its result. The patterns are for JSON text, quoted once or more.
 _SESSION_IDS = {
     "subAgent": re.compile(r'(subAgent(?:Thread|Resource)Id\\*": ?\\*")[\w.:-]+'),
@@ -97,7 +99,17 @@ class RequestKeys:
     def _digest(self, value: Any) -> str:
         if isinstance(value, dict) and len(value) == 1 and MISSING in value:
             return str(value[MISSING])
-        return digest_of(_without_session_ids(canonical(_masked(value, self._ignore))))
+        if not self._ignore and (isinstance(value, int) or (isinstance(value, str) and len(value) < _LONGEST_SETTING)):
+            return _digest_of_setting(value)
+        return _digest_of_value(_masked(value, self._ignore))
+
+
+def _digest_of_value(value: Any) -> str:
+    return digest_of(_without_session_ids(canonical(value)))
+
+
+# Every trial sends the same model, limits and system prompt.
+_digest_of_setting = lru_cache(maxsize=64, typed=True)(_digest_of_value)
 
 
 def digest_of(canonical_text: str) -> str:

@@ -3,17 +3,17 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from taximeter.metering.resent import Body, RecentBodies
 from taximeter.records.call import Gap
-from taximeter.redaction import holds_secret, learn_request, redact, redact_deep, redact_url
+from taximeter.redaction import learn_request, redact, redact_deep, redact_url
 from taximeter.wire.decoding import Decoder, encoded
 from taximeter.wire.endpoints import classify, could_be_a_call, model_in_url
-from taximeter.wire.requests import read_request
+from taximeter.wire.requests import Reading, read_request
 from taximeter.wire.shapes import Endpoint, Prompt
 from taximeter.wire.stream_usage import accepts_usage_option, ask_for_usage
 
@@ -40,20 +40,28 @@ class Outgoing:
     edited: bool = False
 
     @classmethod
-    def recognise(cls, method: str, url: str, headers: Mapping[str, str], content: bytes) -> Self | None:
+    def recognise(
+        cls, method: str, url: str, headers: Mapping[str, str], content: bytes, recent: RecentBodies
+    ) -> Self | None:
         """None for traffic that is not a provider's. `content` is the body as it is sent."""
         undecodable = False
         if (encoding := headers.get("content-encoding")) and could_be_a_call(method, url, headers):
             decoder = Decoder(encoding)
             content = decoder.feed(content) or content
             undecodable = decoder.failed
-        endpoint = classify(method, url, headers, partial(_parsed, content))
+        body: Body | None = None
+
+        def parse() -> Body:
+            nonlocal body
+            return (body := body or recent.parse(content))
+
+        endpoint = classify(method, url, headers, lambda: parse().value)
         if not (endpoint := endpoint or (Endpoint(None) if undecodable else None)):
             return None
         learn_request(url, headers)
-        body, sensitive = _parsed(content), holds_secret(content.decode(errors="replace"))
-        digest = _digest(content, headers) if body is None and content else None
-        return cls(endpoint, method, url, headers, body, len(content), sensitive, digest)
+        value, sensitive = parse().value, recent.search(parse())
+        digest = _digest(content, headers) if value is None and content else None
+        return cls(endpoint, method, url, headers, value, len(content), sensitive, digest)
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
@@ -74,11 +82,13 @@ class Outgoing:
     def api_name(self) -> str:
         return self.endpoint.api or redact(urlsplit(self.url).path)
 
-    def prompt(self) -> Prompt:
+    def prompt(self, earlier: Iterable[Reading] = ()) -> Prompt:
+        """If it only adds to one of the `earlier` requests, only what it adds is read."""
         body = self.body if isinstance(self.body, dict) else {}
         if not body.get("model"):
             body = {**body, "model": model_in_url(self.url)}
-        return read_request(self.endpoint.api, body) if self.endpoint.api else Prompt(model=str(body["model"]))
+        api = self.endpoint.api
+        return read_request(api, body, earlier) if api else Prompt(model=str(body["model"]))
 
     def replace_body(self, body: dict[str, Any]) -> None:
         self.edited = self.edited or body != self.body
@@ -117,10 +127,3 @@ def _digest(content: bytes, headers: Mapping[str, str]) -> str:
     if boundary := _BOUNDARY.search(headers.get("content-type", "")):
         content = content.replace(boundary[1].encode(), b"")
     return hashlib.sha256(content).hexdigest()[:32]
-
-
-def _parsed(content: bytes) -> Any:
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError):
-        return None

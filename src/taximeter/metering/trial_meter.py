@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -10,12 +11,17 @@ from typing import Protocol
 from taximeter.metering.interceptor import Interceptor
 from taximeter.metering.limits import RunLimits
 from taximeter.metering.matching import Request, RequestKeys, format_1_key, is_format_1_key
+from taximeter.metering.outgoing import Outgoing
 from taximeter.metering.provider_errors import ProviderErrors
 from taximeter.metering.recording import TrialRecording
+from taximeter.metering.resent import RecentBodies
 from taximeter.records import Call, CallRole, SavedResponse, Sink, Stop, ToolCall, TrialId
 from taximeter.records.tree import TreeBuilder, with_results
 from taximeter.redaction import redact, redact_deep
+from taximeter.wire.requests import Reading
 from taximeter.wire.shapes import ParsedResponse, Prompt
+
+_RECENT_READINGS = 8
 
 
 class InFlight(Protocol):
@@ -74,7 +80,7 @@ class TrialMeter:
     ) -> None:
         self.limits, self.sink, self.trial_id, self.recording, self.ignore = limits, sink, trial_id, recording, ignore
         self.errors, self.clock, self.lock = ProviderErrors(limits, self.halt), AgentClock(), threading.RLock()
-        self.keys = RequestKeys(ignore)
+        self.keys, self.bodies = RequestKeys(ignore), RecentBodies()
         self.interceptors: tuple[Interceptor, ...] = ()
         self.agent_stopped = False
         """The agent has come to a tool that must not run, so only checks may still call a model."""
@@ -88,6 +94,7 @@ class TrialMeter:
         self._in_flight: set[InFlight] = set()
         self._tree = TreeBuilder()
         self._last_prompts: dict[str, Prompt] = {}
+        self._readings: deque[Reading] = deque(maxlen=_RECENT_READINGS)
         self._sensitive: set[str] = set()
         self._edited: dict[str, Prompt] = {}
 
@@ -126,10 +133,18 @@ class TrialMeter:
     def start_turn(self, number: int) -> None:
         self.turn, self.agent_stopped = number, False
 
-    def shared(self, prompt: Prompt) -> Prompt:
+    def read_prompt(self, request: Outgoing) -> Prompt:
+        prompt = self._shared(request.prompt(tuple(self._readings)))
+        if request.endpoint.api and isinstance(request.body, dict):
+            self._readings.appendleft(Reading(request.endpoint.api, request.body, prompt))
+        return prompt
+
+    def _shared(self, prompt: Prompt) -> Prompt:
         """The prompt built from the objects of the last one like it, so that a resent history takes memory once."""
         if last := self._last_prompts.get(prompt.system):
-            same = tuple(old if old == new else new for old, new in zip(last.messages, prompt.messages, strict=False))
+            same = last.messages
+            if prompt.messages[: len(same)] != same:
+                same = tuple(old if old == new else new for old, new in zip(same, prompt.messages, strict=False))
             tools = last.tools if last.tools == prompt.tools else prompt.tools
             prompt = replace(prompt, system=last.system, messages=same + prompt.messages[len(same) :], tools=tools)
         self._last_prompts[prompt.system] = prompt
@@ -213,7 +228,8 @@ class TrialMeter:
                 request.abandon()
             self.closed = True
             self._last_prompts.clear()
-            self.keys = RequestKeys(self.ignore)
+            self._readings.clear()
+            self.keys, self.bodies = RequestKeys(self.ignore), RecentBodies()
 
     def _as_sent(self, call: Call) -> Call:
         if (sent := self._edited.get(call.id)) is None:

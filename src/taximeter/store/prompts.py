@@ -65,10 +65,10 @@ class PromptWriter:
 
     def _link(self, previous: int, message: int) -> int:
         values = (self._run_id, previous, message)
+        if key := self._database.insert("INSERT OR IGNORE INTO history VALUES (NULL, ?, ?, ?)", values):
+            return key
         find = "SELECT key FROM history WHERE run_id = ? AND previous_key = ? AND message_key = ?"
-        if found := self._database.execute(find, values).fetchone():
-            return int(found[0])
-        return self._database.insert("INSERT INTO history VALUES (NULL, ?, ?, ?)", values)
+        return int(self._database.row(find, values)[0])
 
     def _message(self, message: Message) -> int:
         tool_calls = attachments = None
@@ -78,10 +78,9 @@ class PromptWriter:
             attachments = to_json([self._attachment(attachment) for attachment in message.attachments])
         head = (message.role, message.tool_call_id, int(message.is_error), tool_calls, attachments)
         digest = _hash(ascii(head) + message.text)
-        if found := self._database.execute("SELECT key FROM messages WHERE hash = ?", (digest,)).fetchone():
-            return int(found[0])
-        insert = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-        return self._database.insert(insert, (digest, *head, message.text))
+        insert = "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+        key = self._database.insert(insert, (digest, *head, message.text))
+        return key or int(self._database.row("SELECT key FROM messages WHERE hash = ?", (digest,))[0])
 
     def _attachment(self, attachment: Attachment) -> dict[str, object]:
         key = self._content(attachment.data)

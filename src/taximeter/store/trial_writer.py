@@ -25,6 +25,10 @@ _LISTED = "key IN (SELECT value FROM json_each(?))"
 _DROP_SAVED_RESPONSES = f"""
 DELETE FROM saved_responses WHERE call_key IN (SELECT key FROM {OUTSIDE_TRIALS} AND case_name = ? AND trial = ?)
 """
+_SAVE_RESPONSE = f"""
+INSERT OR REPLACE INTO saved_responses SELECT ?, ?, ?, ?
+WHERE NOT EXISTS (SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error')
+"""
 _all_but_tool_calls = attrgetter(*(each.name for each in fields(Call) if each.name != "tool_calls"))
 _request = attrgetter("system", "messages", "offered_tools", "cache_breakpoints", "settings")
 
@@ -71,9 +75,9 @@ class TrialWriter:
         opened.finished[call.id] = key, call
         if len(opened.finished) > _MOST_CALLS_REMEMBERED:
             del opened.finished[next(iter(opened.finished))]
-        if saved_response and not self._has_verdict(trial_id):
+        if saved_response:
             values = (key, saved_response.request_key, saved_response.content_type, saved_response.body)
-            self._database.execute("INSERT OR REPLACE INTO saved_responses VALUES (?, ?, ?, ?)", values)
+            self._database.execute(_SAVE_RESPONSE, (*values, *self._at(trial_id)))
 
     def finish_trial(self, trial: Trial) -> None:
         trial_id = TrialId(trial.case, trial.number)
@@ -119,9 +123,6 @@ class TrialWriter:
         if len(self._open) >= _MOST_OPEN_TRIALS:
             del self._open[next(iter(self._open))]
         return self._open.setdefault(trial_id, _Open())
-
-    def _has_verdict(self, trial_id: TrialId) -> bool:
-        return bool(self._database.row(f"SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error'", self._at(trial_id)))
 
     def _release(self, trial_id: TrialId) -> None:
         """The calls of an earlier attempt at this trial no longer belong to it, and its check results go."""

@@ -32,6 +32,11 @@ def read_breakpoints(
             yield CacheBreakpoint("system", 0, _chars(cached, whole), _ttl(mark))
 
 
+def has_marks(api: WireApi, body: Json) -> bool:
+    """In its conversation."""
+    return any(_in_conversation(api, body))
+
+
 def _in_tools(api: WireApi, body: Json) -> Iterator[CacheBreakpoint]:
     tools = dicts_in(body.get("tools") or field_at(body, "toolConfig.tools"))
     marked = [

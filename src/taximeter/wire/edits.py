@@ -79,6 +79,8 @@ def spoil_results(api: Api, body: Json, call_ids: Collection[str], text: str) ->
 
 def with_ordered_results(api: Api, body: Json) -> Json:
     """The request with each turn's tool results in the order of their calls, and not that in which they finished."""
+    if len(edits.results(body) if (edits := APIS[api].edits) else ()) < 2:
+        return dict(body)
     moved = {}
     for _, group in groupby(_results(api, body), lambda found: found.run):
         run = list(group)

@@ -41,7 +41,7 @@ def _calls(entries: list[Recorded]) -> list[Call]:
         call = calls.opened(
             Scope(meter, role=entry.role),
             request.api_name,
-            meter.shared(request.prompt()),
+            meter.read_prompt(request),
             call_id=new_call_id(),
             agent=None if entry.agent == MAIN else entry.agent,
             gaps=tuple(gap for gap, lacking in lacks.items() if lacking),

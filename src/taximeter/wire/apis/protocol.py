@@ -80,6 +80,8 @@ class WireApi:
     """The fields of a request that are read into its conversation and tools. The others are its settings."""
     read_conversation: Callable[[Json], list[Message]]
     """Every message of a request, the system prompt first."""
+    links_turns: Callable[[Json], bool] = lambda body: False
+    """Whether an item of a request may change how another turn reads. If not, turns can be read one at a time."""
     read_tools: Callable[[Json], list[ToolSpec]] = lambda body: []
     output_limit_fields: tuple[str, ...] = ()
     choices_fields: tuple[str, ...] = ()

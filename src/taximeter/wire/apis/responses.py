@@ -277,6 +277,7 @@ API = WireApi(
     history_key="input",
     prompt_keys=("instructions", "input", "tools"),
     read_conversation=read_conversation,
+    links_turns=lambda body: any(map(_ran_on_server, dicts_in(body.get("input")))),
     read_tools=common.read_tools,
     output_limit_fields=("max_output_tokens",),
     stored_input_fields=("previous_response_id", "conversation", "prompt"),
