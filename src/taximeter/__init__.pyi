@@ -30,8 +30,8 @@ from .evals.checks.tools import expect_no_tool_errors as expect_no_tool_errors
 from .evals.checks.tools import expect_tool_call as expect_tool_call
 from .evals.checks.tools import expect_tool_calls as expect_tool_calls
 from .evals.checks.tools import expect_tool_order as expect_tool_order
+from .metering.manual import record_call as record_call
 from .metering.meter import meter as meter
-from .metering.meter import record_call as record_call
 from .models.scripted import ScriptedModel as ScriptedModel
 from .records import Call as Call
 from .records import CaseResult as CaseResult

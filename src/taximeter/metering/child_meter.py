@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from taximeter.metering.exchange import Exchange, begin
 from taximeter.metering.limits import RunLimits
+from taximeter.metering.manual import record_call
 from taximeter.metering.recording import Answer, TrialRecording
 from taximeter.metering.scope import Scope, entered
 from taximeter.metering.trial_meter import TrialMeter
@@ -173,8 +174,6 @@ def _start_tool(scope: Scope, tool_call: ToolCall) -> tuple[str | None, str]:
 
 
 def _record_again(scope: Scope, call: Call) -> None:
-    from taximeter.metering.meter import record_call
-
     with entered(scope):
         record_call(
             call.model,

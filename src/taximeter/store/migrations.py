@@ -5,29 +5,34 @@ The wording that these steps look for is that of the release which wrote the sto
 
 import json
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from taximeter.store.first_schema import FIRST_SCHEMA
-
-if TYPE_CHECKING:
-    from taximeter.store.database import Database
 
 _CRASH = re.compile(r"(turn \d+: )?the agent (raised |gave no reply|timed out after |took longer than its )")
 _WORST_FIRST = ("unnoticed", "undecided", "noticed")
 
 
-def _run(database: "Database", script: str) -> None:
+class Migratable(Protocol):
+    """What a migration may do to a store."""
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> object: ...
+
+    def rows(self, sql: str, values: Sequence[object] = ()) -> list[Any]: ...
+
+
+def _run(database: Migratable, script: str) -> None:
     # `executescript` would commit, and a migration must be all or nothing.
     for statement in script.split(";"):
         database.execute(statement)
 
 
-def create_tables(database: "Database") -> None:
+def create_tables(database: Migratable) -> None:
     _run(database, FIRST_SCHEMA)
 
 
-def add_roles(database: "Database") -> None:
+def add_roles(database: Migratable) -> None:
     """A judge had no parent, unlike a subagent of that name, and only runs with checks had one."""
     _run(
         database,
@@ -45,7 +50,7 @@ def add_roles(database: "Database") -> None:
     )
 
 
-def add_gaps(database: "Database") -> None:
+def add_gaps(database: Migratable) -> None:
     _run(
         database,
         """
@@ -56,11 +61,11 @@ def add_gaps(database: "Database") -> None:
     )
 
 
-def add_cache_breakpoints(database: "Database") -> None:
+def add_cache_breakpoints(database: Migratable) -> None:
     database.execute("ALTER TABLE calls ADD COLUMN cache_breakpoints TEXT")
 
 
-def add_provider_tools_and_changed_results(database: "Database") -> None:
+def add_provider_tools_and_changed_results(database: Migratable) -> None:
     _run(
         database,
         """
@@ -70,7 +75,7 @@ def add_provider_tools_and_changed_results(database: "Database") -> None:
     )
 
 
-def add_check_results(database: "Database") -> None:
+def add_check_results(database: Migratable) -> None:
     _run(
         database,
         """
@@ -91,13 +96,13 @@ def add_check_results(database: "Database") -> None:
     )
 
 
-def flag_crashes(database: "Database") -> None:
+def flag_crashes(database: Migratable) -> None:
     for key, stored in database.rows("SELECT rowid, complaints FROM trials WHERE instr(complaints, 'the agent ')"):
         complaints = [{**each, "crash": bool(_CRASH.match(each["text"]))} for each in json.loads(stored)]
         database.execute("UPDATE trials SET complaints = ? WHERE rowid = ?", (json.dumps(complaints), key))
 
 
-def add_audit_findings(database: "Database") -> None:
+def add_audit_findings(database: Migratable) -> None:
     """An audit kept each finding as a note, and each sabotaged trial's outcome as its case's explanation."""
     database.execute("ALTER TABLE runs ADD COLUMN findings TEXT NOT NULL DEFAULT '[]'")
     for run_id, notes in database.rows("SELECT id, notes FROM runs WHERE kind = 'audit'"):
@@ -127,7 +132,7 @@ def _finding(note: str, cases: list[tuple[str, str, str]]) -> dict[str, Any]:
     return {"sabotage": sabotage, "outcome": outcome, "crashed": crashed, "advice": advice, "cases": listed}
 
 
-def add_variants_and_models(database: "Database") -> None:
+def add_variants_and_models(database: Migratable) -> None:
     _run(
         database,
         """
@@ -146,7 +151,7 @@ def add_variants_and_models(database: "Database") -> None:
     )
 
 
-def add_measured_cases(database: "Database") -> None:
+def add_measured_cases(database: Migratable) -> None:
     """Only a pass rate of zero lets a case pass when none of its trials did."""
     _run(
         database,
@@ -161,11 +166,11 @@ def add_measured_cases(database: "Database") -> None:
     )
 
 
-def rename_saved_responses(database: "Database") -> None:
+def rename_saved_responses(database: Migratable) -> None:
     database.execute("ALTER TABLE receipts RENAME TO saved_responses")
 
 
-def add_unique_calls(database: "Database") -> None:
+def add_unique_calls(database: Migratable) -> None:
     """`grade` and `import` store calls that another run may hold too.
 
     The copy that counts is the metered one, or else the newest that has a price.
@@ -189,7 +194,7 @@ def add_unique_calls(database: "Database") -> None:
     )
 
 
-FORMATS: tuple[tuple[Callable[["Database"], None], ...], ...] = (
+FORMATS: tuple[tuple[Callable[[Migratable], None], ...], ...] = (
     (create_tables,),
     (
         add_roles,
