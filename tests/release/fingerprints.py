@@ -75,6 +75,8 @@ any_of: [{reply_contains: a}, {not: {tool_call: add}}]
 compaction
 judge: It is polite
 judge: {criterion: It is polite, model: 'openai:gpt-4o-mini'}
+judge: {criterion: It is polite, context: Be kind.}
+judge: {criterion: It is polite, examples: [{reply: 'No.', verdict: fail}]}
 max_calls: 3
 max_calls: {calls: 3, agent: helper}
 max_cost: 0.01

@@ -35,8 +35,8 @@ OPEN_ENDED = {"arguments", "parameters", "usage", "settings", "rates", "pass_k",
 # Our other packages call these, and the manual does not mention them.
 INTERNAL = {"Case.conversation", "Cost.of"}
 INTERNAL |= {f"ScriptedModel.{member}" for member in ("check", "complete", "prepare", "window")}
-PUBLIC_TABLES = ("runs", "cases", "trials", "calls", "tool_calls")
-PRIVATE_COLUMNS = {"calls.system_key", "calls.tools_key", "calls.history_key"}
+PUBLIC_TABLES = ("runs", "cases", "trials", "checks", "calls", "unique_calls", "tool_calls")
+PRIVATE_COLUMNS = {f"{view}calls.{part}_key" for view in ("", "unique_") for part in ("system", "tools", "history")}
 
 
 def python_interface():
@@ -166,6 +166,17 @@ def json_interface():
             yield from json_keys(report("show", run["id"]), "session" if run["kind"] == "chat" else "eval")
 
 
+def analysis_interface():
+    with project() as report:
+        shutil.copy(STORED.with_name("format-2") / "labels.csv", ".")
+        first, second = (report("eval", "suite.yaml", "--replay", "cassettes")["id"] for _ in range(2))
+        yield from json_keys(report("compare", first, second, "--margin", "5%"), "compare")
+        yield from json_keys(report("diff", first, second), "diff")
+        yield from json_keys(report("savings", first), "savings")
+        yield from json_keys(report("cost", first, "--by", "content"), "content")
+        yield from json_keys(report("grade", "suite.yaml", first, "--labels", "labels.csv")["agreement"], "agreement")
+
+
 def audit_interface():
     cases = [
         {"name": "too lax", "prompt": "What is 6 * 7?", "checks": [{"max_calls": 9}]},
@@ -199,6 +210,7 @@ PARTS = {
     "json": json_interface,
     "attributes": attribute_interface,
     "defaults": default_interface,
+    "analysis": analysis_interface,
     "audit": audit_interface,
     "sql": sql_interface,
     "fingerprints": fingerprints.fingerprints,
