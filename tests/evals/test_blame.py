@@ -16,7 +16,7 @@ from support.agents import HAIKU, ask, greetings, one_call, post
 from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
 
 from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls
-from taximeter.metering import backoff, exchange
+from taximeter.metering import admission, backoff
 from taximeter.run import timeouts
 
 HELLO = {"messages": [{"role": "user", "content": "hi"}]}
@@ -183,6 +183,7 @@ def test_a_deadline_that_passes_while_we_hold_the_request_is_not_the_agents_fail
 
 def test_an_agent_that_blocks_the_shared_loop_is_told_so_and_fails_no_other_trial(provider):
     async def agent(prompt):
+        await asyncio.sleep(0.05)  # Every trial's clock has started by then.
         time.sleep(0.4)
         await asyncio.sleep(0.2)
         return ask(prompt)
@@ -192,7 +193,7 @@ def test_an_agent_that_blocks_the_shared_loop_is_told_so_and_fails_no_other_tria
 
 
 def test_a_blocking_helper_in_an_async_agent_does_not_deadlock_on_the_budget(provider, monkeypatch):
-    monkeypatch.setattr(exchange, "_STALLED_SECONDS", 0.3)
+    monkeypatch.setattr(admission, "_BLOCKED_SECONDS", 0.3)
     provider.latency = 0.2
 
     async def agent(prompt):

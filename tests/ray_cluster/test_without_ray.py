@@ -8,6 +8,7 @@ from taximeter import UsageError
 from taximeter.cli.app import build_app
 from taximeter.evals.suite import Suite
 from taximeter.metering.budget import Budget
+from taximeter.metering.estimates import PlannedCall
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Call
 from taximeter.run.ray import joining
@@ -59,29 +60,33 @@ def test_no_folder_above_both_the_suites_and_the_working_directory_is_shipped(tm
         shipped_folder(suites)
 
 
+def planned(call_id):
+    return PlannedCall(call_id, "model", "kind", 100, Decimal("0.6"))
+
+
 @pytest.fixture
-def desks():
+def endpoints():
     limits = RunLimits(budget=Budget(Decimal(1)))
     return DriverEndpoint(limits, UnclaimedCalls()), DriverEndpoint(limits, UnclaimedCalls())
 
 
-def test_a_worker_whose_loop_is_blocked_waits_for_other_workers_but_not_for_itself(desks):
-    one, other = desks
-    assert one.reserve("a", "model", 1, True) == "go"
-    assert other.reserve("b", "model", 1, True) == "wait"
-    assert one.reserve("c", "model", 1, True) == "go"
+def test_a_worker_whose_loop_is_blocked_waits_for_other_workers_but_not_for_itself(endpoints):
+    one, other = endpoints
+    assert one.reserve(planned("a"), ()) == "go"
+    assert other.reserve(planned("b"), ()) == "wait"
+    assert one.reserve(planned("c"), ["a"]) == "go"
 
 
-def test_a_reservation_that_was_never_used_is_released(desks):
-    one, other = desks
-    one.reserve("a", "model", 1, False)
+def test_a_reservation_that_was_never_used_is_released(endpoints):
+    one, other = endpoints
+    one.reserve(planned("a"), ())
     one.write_off()
-    assert other.reserve("b", "model", 1, False) == "go"
+    assert other.reserve(planned("b"), ()) == "go"
 
 
-def test_a_call_that_finished_just_before_its_worker_died_counts_against_the_cap(desks):
-    one, other = desks
-    one.reserve("a", "model", 1, False)
+def test_a_call_that_finished_just_before_its_worker_died_counts_against_the_cap(endpoints):
+    one, other = endpoints
+    one.reserve(planned("a"), ())
     one.call_finished(None, Call(id="a", cost=Decimal(1)), None)
     one.write_off()
-    assert other.reserve("b", "model", 1, False).cause == "budget"
+    assert other.reserve(planned("b"), ()).cause == "budget"

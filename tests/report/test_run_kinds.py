@@ -8,7 +8,7 @@ import pytest
 from report.samples import START, call, case, live, run, stored, trial
 
 from taximeter.records import AuditFinding, Before, Cost, RunSummary, Stop
-from taximeter.report.comparison import CaseChange, comparison_lines
+from taximeter.report.comparison import CaseChange, RunDiff, SideTotals, diff_lines
 from taximeter.report.json_report import write_json
 from taximeter.report.markdown import write_markdown
 from taximeter.report.tables import runs_table
@@ -151,6 +151,7 @@ def test_a_comparison_leads_with_the_worse_and_only_counts_the_unchanged():
         CaseChange("edited", whole, whole, remarks=["the case was edited"]),
         CaseChange("broken", whole, none),
     ]
-    lines = [line for line in comparison_lines("a", "b", changes)[2:] if line]
+    diff = RunDiff(SideTotals("a", 12, 12, Cost()), SideTotals("b", 8, 12, Cost()), changes)
+    lines = [line for line in diff_lines(diff)[2:] if line]
     assert [line.partition(":")[0] for line in lines] == ["worse   broken", "same    edited", "3 cases"]
     assert lines[-1] == "3 cases: 2 same, 1 worse"

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from taximeter.cli import cost, prune, runs, show
 from taximeter.errors import UsageError
-from taximeter.records import Attachment, Complaint, Message, Run, Trace
+from taximeter.records import Attachment, CheckResult, Complaint, Message, Run, Trace
 from taximeter.store import pruning
 from taximeter.store.database import store_directory
 from taximeter.store.reader import Store
@@ -39,7 +39,8 @@ def two_runs():
         call(agent="judge", role="judge", model="made-up-9", cost=None, started_at=now),
         call(agent="nobody", rejected=True, cost=None, started_at=now),
     ]
-    failed = trial("capital of France", verdict="fail", calls=[], complaints=(Complaint("no Paris"),))
+    checks = (CheckResult("reply_contains: Paris", None, "fail", "no Paris"),)
+    failed = trial("capital of France", verdict="fail", calls=[], complaints=(Complaint("no Paris"),), checks=checks)
     others = Trace([call(cost=Decimal("0.00000005"), started_at=now)])
     store(run_of(trial(calls=calls), failed, id="bbbb0002", verdict="fail", other_calls=others))
 
