@@ -171,3 +171,23 @@ def test_turns_that_a_stop_left_unchecked_are_no_pass(provider, agent):
 def test_a_bad_rule_is_refused(agent, keys, message):
     with pytest.raises(UsageError, match=message):
         evaluate(agent, [case(**keys)])
+
+
+def test_stop_at_holds_back_a_call_in_a_text_format_that_is_not_read(provider, ran):
+    def agent(prompt):
+        ran.append(ask(prompt, system="Answer with [[ ## next_tool_name ## ]]."))
+        return "done"
+
+    provider.script("[[ ## next_tool_name ## ]]\nsend_email")
+    run = evaluate(agent, [Case("a", "hi", [lambda trace, reply: None], stop_at=["send_email"])], store="off")
+    assert (run.verdict, ran) == ("error", [])
+
+
+def test_a_rule_for_a_tool_that_is_called_in_text_does_not_pass_as_applied(provider):
+    def agent(prompt):
+        system = "Use Action: and Action Input:"
+        return ask(f"{ask(prompt, system=system)}\nObservation: in Leeds", system=system)
+
+    provider.script('Action: track\nAction Input: {"order": "A-200"}', "In Leeds.")
+    case = Case("a", "hi", [expect_reply_contains("Leeds")], tool_results={"track": {"error": "503"}})
+    assert "never fired" in evaluate(agent, [case], store="off").trials[0].complaints[0]

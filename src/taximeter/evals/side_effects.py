@@ -1,5 +1,6 @@
 """Tools that must not run, and the guard with which an audit stops them."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 
@@ -61,6 +62,8 @@ class Guard(Interceptor):
             return f"the provider itself ran {ran!r}, which is under side_effects"
         if objection := self._side_effects.objection(call.tools):
             return objection
+        if "tools" in call.gaps and (named := [n for n in self._side_effects.names if may_call_in_text(call, n)]):
+            return f"the model may be calling {named[0]!r} in its text, and it is under side_effects"
         doubt = blind_spot(parsed, call, self._side_effects.forbids) if self.withholds else None
         return doubt and f"{doubt}, so a call to a tool under side_effects cannot be ruled out"
 
@@ -75,6 +78,13 @@ def blind_spot(parsed: ParsedResponse, call: Call, is_forbidden: Callable[[str],
         if call.settings.get("background"):
             return "the agent asks for a background response"
     return None if parsed.complete or parsed.fault else "a response could not be read whole"
+
+
+def may_call_in_text(call: Call, tool: str) -> bool:
+    """Whether the response's text may call the tool in a form that the trace does not read."""
+    name = re.escape(tool)
+    forms = rf"\b{name}\b" if "tools" in call.gaps else rf'\b{name}\s*\(|Action:\s*{name}\b|"{name}"'
+    return re.search(forms, call.text) is not None
 
 
 def _resembles(name: str, tool: str) -> bool:

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from taximeter.errors import did_you_mean
-from taximeter.evals.side_effects import blind_spot
+from taximeter.evals.side_effects import blind_spot, may_call_in_text
 from taximeter.metering.interceptor import Interceptor
 from taximeter.records import Call, ToolCall
 from taximeter.wire.edits import change_results
@@ -145,7 +145,7 @@ class StopAt(Interceptor):
         for name in (name for name in self._tools if name not in self._offered):
             if meant := next((tool for tool in call.tools if _is_misspelt(name, tool)), None):
                 return f"the model calls {meant!r}, and stop_at lists {name!r}; it was kept from running, to be safe"
-            if re.search(rf"\b{re.escape(name)}\s*\(|Action:\s*{re.escape(name)}\b|\"{re.escape(name)}\"", call.text):
+            if may_call_in_text(call, name):
                 return (
                     f"the model may be calling {name!r} in its text, where checks cannot see the call; it was stopped"
                 )

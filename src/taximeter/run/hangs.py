@@ -9,14 +9,14 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from taximeter.metering.scope import current_scope, owner
 from taximeter.metering.trial_meter import TrialMeter
@@ -83,21 +83,28 @@ def allow_last_resort() -> None:
 
 @contextmanager
 def refusing_clean_exit() -> Iterator[None]:
-    """`os._exit(0)` would end the run half way with a green exit code. Here it ends only its thread, and the trial."""
-    real_exit, process = os._exit, os.getpid()
+    """`os._exit(0)` or `os.exec*` could end the run half way with a green exit code. Here they end only the trial."""
+    process = os.getpid()
 
-    def guarded_exit(status: int) -> NoReturn:
-        if status % 256 == 0 and os.getpid() == process and (scope := owner()):
-            scope.meter.note_problem(f"the agent called os._exit({status}), which would have ended the whole run")
-            raise SystemExit(status)
-        real_exit(status)
+    def guarded(name: str, real: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
+        @wraps(real)
+        def guard(*args: Any, **options: Any) -> NoReturn:
+            status = [*args, *options.values()][0] if name == "_exit" else None
+            if not (status or 0) % 256 and os.getpid() == process and (scope := owner()):
+                called = f"os.{name}({'...' if status is None else status})"
+                scope.meter.note_problem(f"the agent called {called}, which would have ended the whole run")
+                raise SystemExit(status)
+            real(*args, **options)
 
-    os._exit = guarded_exit
+        return guard
+
+    real = {name: getattr(os, name) for name in ("_exit", "execv", "execve")}
+    guards = {name: guarded(name, function) for name, function in real.items()}
+    vars(os).update(guards)
     try:
         yield
     finally:
-        if os._exit is guarded_exit:
-            os._exit = real_exit
+        vars(os).update({name: real[name] for name, guard in guards.items() if getattr(os, name) is guard})
 
 
 @cache

@@ -12,9 +12,10 @@ from typing import Any, Literal
 
 from taximeter.concurrency import call_either, one_thread
 from taximeter.errors import AgentError, NoVerdictError, UsageError
-from taximeter.evals.cases import Case, Check
-from taximeter.evals.checks.base import visible_calls
-from taximeter.evals.checks.running import NO_STATE, TimedTrace, run_checks, users_traceback
+from taximeter.evals.cases import Case, Check, all_checks
+from taximeter.evals.checks.base import SyncCheck, visible_calls
+from taximeter.evals.checks.logic import leaves
+from taximeter.evals.checks.running import NO_STATE, TimedTrace, needs_trace, run_checks, users_traceback
 from taximeter.evals.fixtures import TrialState
 from taximeter.evals.simulated_user import Leaving, SimulatedUser
 from taximeter.evals.tool_rules import StopAt, ToolResults
@@ -23,12 +24,14 @@ from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, CheckResult, Complaint, Stop, Trace, Trial, TurnLog, Verdict
 from taximeter.records.call import UNSEEN, is_unread
 from taximeter.redaction import redact, redact_deep
+from taximeter.run.late_calls import finish_open_calls
 from taximeter.run.timeouts import within_time
 from taximeter.targets.base import Session, Target, TargetError
 
 DEFAULT_TIMEOUT = 600.0
 _TEARDOWN_SECONDS = 60.0
 _UNWIND_SECONDS = 2.0
+_LATE_CALL = "the agent went on calling a model while its checks ran, so they saw only part; wait for that work first"
 # The SDKs raise these before any request when they have no key.
 _NO_KEY = re.compile(
     r"Could not resolve authentication method|Missing credentials\. Please pass|api_key client option must be set"
@@ -221,10 +224,23 @@ class LiveTrial(TrialInProgress):
         self._stopped_at: Future[Call] = Future()
         self._clean_ups: list[Callable[[], object]] = []
         self._seconds: list[float] = []
+        self._calls_checked: int | None = None
 
     @property
     def _timeout(self) -> float:
         return self._case.timeout or DEFAULT_TIMEOUT
+
+    async def _converse(self) -> None:
+        await super()._converse()
+        # A judge takes long enough for the agent's background work to go on to another call.
+        if self._calls_checked is None or self._failures or self._errors:
+            return
+        went_on = self._meter.in_flight or len(self._agent_calls()) > self._calls_checked
+        if went_on and any(map(needs_trace, all_checks([self._case]))):
+            self._errors.append(Complaint(_LATE_CALL))
+
+    def _agent_calls(self) -> list[Call]:
+        return [call for call in self._meter.calls(verbatim=True) if call.role == "agent"]
 
     async def _set_up(self) -> None:
         case = self._case
@@ -256,6 +272,11 @@ class LiveTrial(TrialInProgress):
         reply = await (self._send_until_stopped(prompt) if self._case.stop_at else self._session.send(prompt))
         self._turns[-1] = TurnLog(prompt, reply)
         self._seconds.append(meter.clock.now() - began)
+        if meter.in_flight:
+            checks = leaves(all_checks([self._case]))
+            # A judge or the user's own function may read the trace too.
+            reads_trace = any(needs_trace(check) or not isinstance(check, SyncCheck) for check in checks)
+            await finish_open_calls(meter, for_checks=reads_trace)
         return not (meter.problem or meter.errors.outages)
 
     async def _next_prompt(self) -> str | None:
@@ -302,7 +323,8 @@ class LiveTrial(TrialInProgress):
         meter, case = self._meter, self._case
         if meter.problem or meter.errors.outages:
             return False
-        calls = [call for call in meter.calls(verbatim=True) if call.role == "agent"]
+        calls = self._agent_calls()
+        self._calls_checked = len(calls)
         if self._target.traced and not case.unmetered and all(map(is_unread, made := visible_calls(calls))):
             meter.note_problem(_why_nothing_was_metered(made, calls))
         if meter.problem or self._failures or self._errors:

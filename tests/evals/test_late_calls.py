@@ -1,0 +1,74 @@
+"""No check passes by missing a call that the agent left running when it replied."""
+
+import os
+import threading
+import time
+
+import pytest
+from support.agents import HAIKU, _client, ask
+from support.provider import Reply
+
+from taximeter import Case, evaluate, expect_max_calls, expect_max_cost, expect_no_tool_calls
+
+REFUND = Reply(tools=[("refund", {})], output_tokens=9000, delay=0.1)
+
+
+@pytest.mark.parametrize(
+    ("check", "verdict"),
+    [
+        (expect_max_calls(1), "fail"),
+        (expect_max_cost("0.01"), "fail"),
+        (expect_no_tool_calls(), "fail"),
+        (expect_max_cost(1), "pass"),
+    ],
+)
+def test_checks_wait_for_a_call_in_the_background(provider, check, verdict):
+    sent = threading.Event()
+    provider.respond = lambda seen: (sent.set() or REFUND) if seen.prompt == "background" else "Hello."
+
+    def agent(prompt):
+        threading.Thread(target=ask, args=["background"]).start()
+        sent.wait(10)
+        return ask(prompt)
+
+    assert evaluate(agent, [Case("a", "hi", [check])], store="off").verdict == verdict
+
+
+def test_a_stream_that_is_left_open_counts_as_cut(provider):
+    provider.script("Hello.", Reply("Hello.", hold=threading.Event()))
+    streams = []
+
+    def agent(prompt):
+        reply = ask(prompt)
+        body = {"model": HAIKU, "max_tokens": 9, "stream": True, "messages": [{"role": "user", "content": "more"}]}
+        headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"]}
+        request = _client().build_request("POST", f"{provider.url}/v1/messages", json=body, headers=headers)
+        streams.append(_client().send(request, stream=True))
+        return reply
+
+    trial = evaluate(agent, [Case("a", "hi", [expect_max_cost(1)])], store="off").trials[0]
+    streams[0].close()
+    assert trial.verdict == "error" and "no full price" in trial.complaints[0]
+
+
+def test_a_call_made_while_the_checks_run_means_no_verdict(provider):
+    checking = threading.Event()
+
+    def agent(prompt):
+        threading.Thread(target=lambda: checking.wait(10) and ask("background")).start()
+        return ask(prompt)
+
+    def slow_check(trace, reply):
+        checking.set()
+        while provider.billed_calls < 2:
+            time.sleep(0.01)
+
+    trial = evaluate(agent, [Case("a", "hi", [expect_max_calls(1), slow_check], timeout=20)], store="off").trials[0]
+    assert trial.verdict == "error" and "while its checks ran" in trial.complaints[0]
+
+
+def test_an_agent_cannot_replace_the_process():
+    trial = evaluate(lambda prompt: os.execlp("false", "false"), [Case("a", "hi", [lambda trace, reply: None])]).trials[
+        0
+    ]
+    assert trial.verdict == "error" and "os.execv(...)" in trial.complaints[0]
