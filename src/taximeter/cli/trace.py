@@ -55,7 +55,7 @@ def command(
             if meter.problem:
                 # The program may have carried on after a refusal, but the run must not read as whole.
                 meter.halt(Stop("budget" if budget else "provider", meter.problem))
-            elif not meter.calls():
+            elif not meter.trace():
                 cause = "the program made no model call, or ignores both the base-URL variables and HTTPS_PROXY"
                 warn(f"nothing was metered: {cause}")
     raise Exit(run.record.exit_code or code)

@@ -6,22 +6,25 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from taximeter.metering.interceptor import Interceptor
 from taximeter.metering.limits import RunLimits
 from taximeter.metering.matching import Request, RequestKeys, format_1_key, is_format_1_key
 from taximeter.metering.outgoing import Outgoing
+from taximeter.metering.prompt_overflow import CallsOnDemand, PromptOverflow
 from taximeter.metering.provider_errors import ProviderErrors
 from taximeter.metering.recording import TrialRecording
 from taximeter.metering.resent import RecentBodies
-from taximeter.records import Call, CallRole, SavedResponse, Sink, Stop, ToolCall, TrialId
+from taximeter.records import Call, CallRole, DeferredTrace, SavedResponse, Sink, Stop, ToolCall, Trace, TrialId
 from taximeter.records.tree import TreeBuilder, with_results
 from taximeter.redaction import redact, redact_deep
 from taximeter.wire.requests import Reading
 from taximeter.wire.shapes import ParsedResponse, Prompt
 
 _RECENT_READINGS = 8
+_RECENT_SYSTEM_PROMPTS = 32
 
 
 class InFlight(Protocol):
@@ -66,6 +69,7 @@ class TrialMeter:
 
     A chat, a `meter()` block and a run's calls with no owner each have one too. `recording` is the trial's part of a
     cassette, `reusable` is what an earlier attempt paid for, and `ignore` matches text that may differ from either.
+    One that may last for days has an `overflow` for its older prompts.
     """
 
     def __init__(
@@ -77,6 +81,7 @@ class TrialMeter:
         recording: TrialRecording | None = None,
         reusable: Sequence[tuple[Call, SavedResponse]] = (),
         ignore: Sequence[re.Pattern[str]] = (),
+        overflow: PromptOverflow | None = None,
     ) -> None:
         self.limits, self.sink, self.trial_id, self.recording, self.ignore = limits, sink, trial_id, recording, ignore
         self.errors, self.clock, self.lock = ProviderErrors(limits, self.halt), AgentClock(), threading.RLock()
@@ -92,7 +97,7 @@ class TrialMeter:
         """It was ended from outside, so a thread that is still running may spend no more."""
         self._reusable = list(reusable)
         self._in_flight: set[InFlight] = set()
-        self._tree = TreeBuilder()
+        self._tree, self._overflow = TreeBuilder(), overflow
         self._last_prompts: dict[str, Prompt] = {}
         self._readings: deque[Reading] = deque(maxlen=_RECENT_READINGS)
         self._sensitive: set[str] = set()
@@ -141,13 +146,15 @@ class TrialMeter:
 
     def _shared(self, prompt: Prompt) -> Prompt:
         """The prompt built from the objects of the last one like it, so that a resent history takes memory once."""
-        if last := self._last_prompts.get(prompt.system):
+        if last := self._last_prompts.pop(prompt.system, None):
             same = last.messages
             if prompt.messages[: len(same)] != same:
                 same = tuple(old if old == new else new for old, new in zip(same, prompt.messages, strict=False))
             tools = last.tools if last.tools == prompt.tools else prompt.tools
             prompt = replace(prompt, system=last.system, messages=same + prompt.messages[len(same) :], tools=tools)
         self._last_prompts[prompt.system] = prompt
+        for system in list(self._last_prompts)[:-_RECENT_SYSTEM_PROMPTS]:
+            self._last_prompts.pop(system, None)
         return prompt
 
     def place_call(self, call: Call, *, named: bool, agent_id: str | None = None) -> Call:
@@ -184,6 +191,8 @@ class TrialMeter:
         with self.lock:
             self._in_flight.discard(request)
             self._tree.add(call)
+            if self._overflow and (old := self._overflow.add(call)):
+                self._tree.forget_prompt(old)
             if self.sink:
                 self.sink.call_finished(self.trial_id, self._redacted(self._as_sent(call)), saved)
 
@@ -191,6 +200,8 @@ class TrialMeter:
         """Only checks see them `verbatim`, since one may be looking for a leaked key."""
         with self.lock:
             calls = self._tree.calls()
+        if self._overflow:
+            calls = [*map(self._overflow.restored, calls)]
         if self._edited:
             calls = with_results(map(self._as_sent, calls))
         for interceptor in self.interceptors:
@@ -200,7 +211,19 @@ class TrialMeter:
 
     def call(self, call_id: str, *, verbatim: bool = False) -> Call | None:
         """None until the call has finished."""
-        return next((call for call in self.calls(verbatim=verbatim) if call.id == call_id), None)
+        if self.interceptors:  # What they changed in one call shows in another.
+            return next((call for call in self.calls(verbatim=verbatim) if call.id == call_id), None)
+        with self.lock:
+            call = self._tree.call(call_id)
+        return call and self._whole(call, verbatim=verbatim)
+
+    def trace(self) -> Trace:
+        """The calls so far. Prompts that have left memory are read back one call at a time."""
+        if not self._overflow or self.interceptors:
+            return Trace(self.calls())
+        with self.lock:
+            calls = self._tree.calls()
+        return DeferredTrace(partial(CallsOnDemand, calls, self._whole), Trace(calls).cost)
 
     def note_problem(self, message: str) -> None:
         self.problem = self.problem or redact(message)
@@ -230,6 +253,10 @@ class TrialMeter:
             self._last_prompts.clear()
             self._readings.clear()
             self.keys, self.bodies = RequestKeys(self.ignore), RecentBodies()
+
+    def _whole(self, call: Call, *, verbatim: bool = False) -> Call:
+        call = self._overflow.restored(call) if self._overflow else call
+        return _without_keys(call) if self._sensitive and not verbatim else call
 
     def _as_sent(self, call: Call) -> Call:
         if (sent := self._edited.get(call.id)) is None:

@@ -14,6 +14,7 @@ from taximeter.metering import tap
 from taximeter.metering.budget import Budget
 from taximeter.metering.cassettes import Cassettes
 from taximeter.metering.limits import RunLimits
+from taximeter.metering.prompt_overflow import PromptOverflow
 from taximeter.metering.recording import TrialRecording
 from taximeter.metering.scope import catching_unowned, entered, scope_for
 from taximeter.metering.trial_meter import TrialMeter
@@ -119,11 +120,17 @@ class OpenRun:
         for sink in self._sinks:
             sink.trials_planned(count)
 
-    def trial_meter(self, trial_id: TrialId) -> TrialMeter:
+    def trial_meter(self, trial_id: TrialId, overflow: PromptOverflow | None = None) -> TrialMeter:
         """A new meter for an attempt at this trial, which reuses what earlier attempts paid for."""
         recording, reusable = self.recording(trial_id), self.unclaimed.reusable(trial_id)
         return TrialMeter(
-            self.limits, self.unclaimed, trial_id, recording=recording, reusable=reusable, ignore=self.ignore
+            self.limits,
+            self.unclaimed,
+            trial_id,
+            recording=recording,
+            reusable=reusable,
+            ignore=self.ignore,
+            overflow=overflow,
         )
 
     def recording(self, trial_id: TrialId) -> TrialRecording | None:
@@ -178,7 +185,9 @@ class OpenRun:
         """Start and finish a chat or a traced program: a run of one trial, whose turns the caller lists."""
         name = self.record.kind
         self.start({name: ""})
-        meter, turns = self.trial_meter(TrialId(name, 1)), list[TurnLog]()
+        trial_id, turns = TrialId(name, 1), list[TurnLog]()
+        self.unclaimed.leave_to_trial(trial_id)
+        meter = self.trial_meter(trial_id, PromptOverflow())
         try:
             with catching_unowned(scope := scope_for(meter)), entered(scope):
                 yield meter, turns
@@ -189,7 +198,7 @@ class OpenRun:
                 case=name,
                 verdict=verdict,
                 turns=tuple(turns),
-                trace=Trace(meter.calls()),
+                trace=meter.trace(),
                 started_at=self.record.started_at,
                 seconds=time.monotonic() - self._began,
             )

@@ -27,7 +27,7 @@ class TraceOverflow:
     def keep(self, trial: Trial) -> Trial:
         """The same trial, with its trace read back on use once memory's share is taken."""
         self._room -= len(trial.trace)
-        if self._room >= 0:
+        if self._room >= 0 or isinstance(trial.trace, DeferredTrace):
             return trial
         try:
             offset = self._append(_pickled(tuple(trial.trace)))

@@ -19,6 +19,7 @@ class UnclaimedCalls(Sink):
         self._unclaimed: dict[str, Call] = {}
         self._saved_responses: dict[TrialId, dict[str, tuple[Call, SavedResponse]]] = defaultdict(dict)
         self._answered: dict[TrialId, dict[str, Call]] = defaultdict(dict)
+        self._left_to: set[TrialId] = set()
 
     def connect(self, sinks: Sequence[Sink]) -> None:
         """Also tells them of calls that were made before the run began, as when an agent's module was imported."""
@@ -35,6 +36,10 @@ class UnclaimedCalls(Sink):
             self._saved_responses[trial_id].update((call.id, (call, saved_response)) for call, saved_response in paid)
             self._answered[trial_id].update((call.id, call) for call, _ in paid)
 
+    def leave_to_trial(self, trial_id: TrialId) -> None:
+        """Keep none of the finished calls of a trial that has one attempt and always claims them, such as a chat."""
+        self._left_to.add(trial_id)
+
     def call_started(self, trial_id: TrialId | None, call: Call) -> None:
         with self._lock:
             self._unclaimed[call.id] = call
@@ -44,10 +49,13 @@ class UnclaimedCalls(Sink):
     def call_finished(self, trial_id: TrialId | None, call: Call, saved_response: SavedResponse | None) -> None:
         with self._lock:
             self._unclaimed[call.id] = call
-            if trial_id and not call.rejected:
-                self._answered[trial_id][call.id] = call
-            if trial_id and saved_response:
-                self._saved_responses[trial_id][call.id] = (call, saved_response)
+            if trial_id in self._left_to:
+                del self._unclaimed[call.id]
+            elif trial_id:
+                if not call.rejected:
+                    self._answered[trial_id][call.id] = call
+                if saved_response:
+                    self._saved_responses[trial_id][call.id] = (call, saved_response)
         for sink in self._sinks:
             sink.call_finished(trial_id, call, saved_response)
 
