@@ -17,7 +17,7 @@ from taximeter.report.text import labelled, printable
 
 
 @dataclass(frozen=True, slots=True)
-class Saving:
+class SavedCase:
     """What came of saving a case."""
 
     yaml: Sequence[str]
@@ -34,7 +34,7 @@ class Saving:
 
 def save_case(
     case: CaseData, turns: Sequence[AnsweredTurn], path: Path, agent: str | None, remarks: Sequence[str]
-) -> Saving:
+) -> SavedCase:
     """Append the case to the suite. `agent` is how a suite in that folder names the agent that was talked to."""
     if any(holds_secret(turn.prompt) or REDACTED in turn.prompt for turn in turns):
         remarks = [*remarks, "a key in a prompt was redacted"]
@@ -43,11 +43,11 @@ def save_case(
     except NameTakenError:
         raise
     except UsageError as error:
-        return Saving(block_lines(case), problem=str(error), remarks=remarks)
-    return Saving(block_lines(case), file, remarks=[*remarks, *_shared_complaints(suite, turns)])
+        return SavedCase(block_lines(case), problem=str(error), remarks=remarks)
+    return SavedCase(block_lines(case), file, remarks=[*remarks, *_shared_complaints(suite, turns)])
 
 
-def save_trial(run: Run, case_name: str, number: int | None, name: str | None, path: Path | None) -> Saving:
+def save_trial(run: Run, case_name: str, number: int | None, name: str | None, path: Path | None) -> SavedCase:
     """A simulated conversation keeps its case's checks and scene. Any other gets checks that hold of it."""
     result = _case_named(run, case_name)
     trial = _trial_numbered(result, number)
@@ -72,7 +72,7 @@ def save_trial(run: Run, case_name: str, number: int | None, name: str | None, p
         remarks.append("its checks say what the agent did in this conversation; change them to say what it should do")
     saving = save_case(case, turns, path, None, remarks)
     if saving.file and saving.file == path and agent_named_in(path) is None and not written:
-        return Saving(
+        return SavedCase(
             saving.yaml, path, remarks=[*saving.remarks, f"to run it, {path} needs an agent, command or service"]
         )
     return saving

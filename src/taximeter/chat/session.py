@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from taximeter.agent.loop import Agent, models_of
-from taximeter.chat.saving import Saving, save_case
+from taximeter.chat.saving import SavedCase, save_case
 from taximeter.concurrency import one_thread, run_blocking
 from taximeter.errors import AgentError, UsageError
 from taximeter.evals.checks.base import as_json
@@ -99,7 +99,7 @@ class Chat:
         self._session, self._answered = None, {}
         self._clean_ups.close()
 
-    def save(self, name: str) -> Saving:
+    def save(self, name: str) -> SavedCase:
         """Append the answered turns to the suite, as a case."""
         calls = self.calls()
         turns = [

@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 from importlib import import_module
-from importlib.util import find_spec
 from keyword import iskeyword
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -48,9 +47,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in (name for names in TASKS.values() for name in names):
-        if not find_spec(path := f"taximeter.cli.{name}{'_' if iskeyword(name) else ''}"):
-            continue
-        module = import_module(path)
+        module = import_module(f"taximeter.cli.{name}{'_' if iskeyword(name) else ''}")
         parser, settings = getattr(module, "COMMAND_CLASS", Command), getattr(module, "CONTEXT_SETTINGS", None)
         app.command(name, cls=parser, context_settings=settings)(module.command)
     return app
