@@ -40,7 +40,7 @@ class RunWriter:
         self._run_id = run.id
         self._keep_text = keep_text
         self._keep_saved_responses = keep_text and run.kind in RESUMABLE
-        self._trials = TrialWriter(database, run.id)
+        self._trials = TrialWriter(database, run.id, is_endless=run.kind not in RESUMABLE)
         self._lock: locks.Lock | None = None
         self._planned: Container[str] = ()
 

@@ -18,7 +18,7 @@ from taximeter.store.prompts import Chain, PromptWriter
 from taximeter.store.totals import COST_COLUMNS, OUTSIDE_TRIALS, SUM_OF_CALLS, cost_values, summed_calls
 
 _MOST_OPEN_TRIALS = 1024
-# A traced server has one trial, which must not keep every prompt in memory.
+# A traced server has one endless trial, which must not keep every prompt in memory.
 _MOST_CALLS_REMEMBERED = 64
 _AT = "run_id = ? AND case_name = ? AND trial = ?"
 _LISTED = "key IN (SELECT value FROM json_each(?))"
@@ -43,9 +43,10 @@ class _Open:
 
 
 class TrialWriter:
-    def __init__(self, database: Database, run_id: str) -> None:
+    def __init__(self, database: Database, run_id: str, *, is_endless: bool) -> None:
         self._database = database
         self._run_id = run_id
+        self._is_endless = is_endless
         self.forget()
 
     def forget(self) -> None:
@@ -73,7 +74,7 @@ class TrialWriter:
         if trial_id is None:
             return
         opened.finished[call.id] = key, call
-        if len(opened.finished) > _MOST_CALLS_REMEMBERED:
+        if self._is_endless and len(opened.finished) > _MOST_CALLS_REMEMBERED:
             del opened.finished[next(iter(opened.finished))]
         if saved_response:
             values = (key, saved_response.request_key, saved_response.content_type, saved_response.body)
