@@ -45,6 +45,7 @@ _KEY_SHAPES = {
 
 _WORD = re.compile(r"(?:\\[nrt])?([A-Za-z0-9]+)")
 _MOST_SEARCHED = 32
+_SHORTEST_SECRET = 8
 
 
 class _Secrets:
@@ -89,7 +90,7 @@ _secrets = _Secrets()
 def learn(value: str, *, from_request: bool = False) -> None:
     """Treat `value` as a key from now on, unless it is a plain word such as the dummy key "ollama"."""
     value = value.strip()
-    if len(value) >= 16 or (len(value) >= 8 and any(map(str.isdigit, value))):
+    if len(value) >= 16 or (len(value) >= _SHORTEST_SECRET and any(map(str.isdigit, value))):
         _secrets.add(value, from_request=from_request)
 
 
@@ -130,6 +131,8 @@ def _is_lasting_secret(name: str) -> bool:
 
 
 def redact(text: str) -> str:
+    if len(text) < _SHORTEST_SECRET:
+        return text
     for secret in sorted(_secrets.found_in(text), key=len, reverse=True):
         text = text.replace(secret, REDACTED)
     for prefix in filter(text.__contains__, _KEY_SHAPES):

@@ -46,7 +46,7 @@ def outcome_values(call: Call) -> tuple[object, ...]:
     return (
         *_plain_values(call),
         *map(int, _flag_values(call)),
-        to_json(call.gaps) if call.gaps else "[]",
+        to_json(call.gaps),
         None if call.cost is None else f"{call.cost:f}",
         _rates_json(tuple(call.rates.items())),
         None if call.usage is None else to_json(call.usage),

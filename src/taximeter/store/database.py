@@ -34,6 +34,8 @@ def store_directory(directory: Path | None = None, *, home: Path = Path()) -> Pa
 
 
 def to_json(value: object) -> str:
+    if isinstance(value, list | tuple) and not value:
+        return "[]"
     try:
         return _encode(value)
     except (TypeError, ValueError, RecursionError):

@@ -139,10 +139,7 @@ def lowered(headers: Iterable[tuple[Any, Any]]) -> dict[str, str]:
     """Headers as the pipeline takes them: text, with names in lower case and the values of a repeated name joined."""
     joined: dict[str, str] = {}
     for name, value in headers:
-        name, value = _text(name).lower(), _text(value)
+        name = (name.decode("latin-1") if isinstance(name, bytes) else str(name)).lower()
+        value = value.decode("latin-1") if isinstance(value, bytes) else str(value)
         joined[name] = f"{joined[name]}, {value}" if name in joined else value
     return joined
-
-
-def _text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
