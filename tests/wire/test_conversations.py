@@ -144,7 +144,8 @@ def test_calls_have_the_same_ids_whatever_a_client_does_with_them(api, ids):
     other = json.loads(json.dumps(body).replace("c1", ids[0]).replace("c2", ids[1]))
     assert read_request(api, other).messages == read_request(api, body).messages
     assert edits.for_matching(PATHS[api], other) == edits.for_matching(PATHS[api], body)
-    assert [result.text for result in results(api, edits.spoil_results(api, other, {"add#2"}, "?"))] == ["one", "?"]
+    spoiled = edits.change_results(api, other, lambda call: ResultChange("?") if call.id == "add#2" else None)
+    assert [result.text for result in results(api, spoiled)] == ["one", "?"]
 
 
 def test_a_gemini_turn_has_the_same_ids_when_it_comes_back_in_pieces():

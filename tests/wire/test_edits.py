@@ -10,6 +10,7 @@ from support.wire_samples import STREAMS, URLS, USAGE_CHUNK, chunk, sse
 from taximeter.wire import edits, stream_usage
 from taximeter.wire.faults import read_fault
 from taximeter.wire.requests import read_request
+from taximeter.wire.shapes import ResultChange
 
 NAMES = ("add", "find")
 BODIES = {
@@ -60,6 +61,10 @@ def test_only_a_stream_that_does_not_ask_is_asked_for_usage():
 def test_a_host_that_refuses_the_option_is_known():
     assert not stream_usage.accepts_usage_option("https://api.mistral.ai/v1/chat/completions")
     assert stream_usage.accepts_usage_option(URLS["chat"])
+
+
+def spoil_add(call):
+    return ResultChange("junk") if call.id == "add1" else None
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -118,13 +123,13 @@ def test_blanking_the_system_prompt_leaves_the_conversation(api):
 
 @each_api
 def test_only_the_given_calls_results_are_spoiled(api):
-    prompt = read_request(api, edits.spoil_results(api, BODIES[api], {"add1"}, "junk"))
+    prompt = read_request(api, edits.change_results(api, BODIES[api], spoil_add))
     assert [message.text for message in prompt.messages if message.role == "tool"] == ["junk", "ok"]
 
 
 def test_results_of_calls_that_the_server_remembers_are_spoiled_by_id():
     body = {"previous_response_id": "r", "input": BODIES["responses"]["input"][-2:]}
-    edited = edits.spoil_results("responses", body, {"add1"}, "junk")
+    edited = edits.change_results("responses", body, spoil_add)
     assert [item["output"] for item in edited["input"]] == ["junk", "ok"]
 
 
@@ -133,7 +138,7 @@ def test_no_edit_changes_the_body_it_is_given(api):
     body = deepcopy(BODIES[api])
     edits.hide_tool(api, body, "find")
     edits.blank_system(api, body)
-    edits.spoil_results(api, body, {"add1"}, "junk")
+    edits.change_results(api, body, spoil_add)
     assert body == BODIES[api]
 
 

@@ -1,7 +1,7 @@
 """The few changes that are ever made to a request. Each returns a new body and leaves the given one as it was."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -70,11 +70,6 @@ def change_results(api: Api, body: Json, choose: Callable[[ToolCall], ResultChan
         if edits and edits.changed_result(found.holder, ResultChange("")) and (change := choose(found.call)):
             changed[id(found.holder)] = edits.changed_result(found.holder, change)
     return _with_substitutes(api, body, changed)
-
-
-def spoil_results(api: Api, body: Json, call_ids: Collection[str], text: str) -> Json:
-    """The request with `text` for the result of each of these tool calls."""
-    return change_results(api, body, lambda call: ResultChange(text) if call.id in call_ids else None)
 
 
 def with_ordered_results(api: Api, body: Json) -> Json:
