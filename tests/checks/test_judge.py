@@ -87,9 +87,9 @@ def test_the_evidence_has_each_prompt_once():
 def test_the_evidence_does_not_depend_on_ids_or_on_which_subagent_ran_first():
     def run(order):
         parent = Call(tool_calls=tuple(ToolCall("ask", {"about": n}, id=n, result="done") for n in "ab"))
-        trial_id = {"agent": "helper", "parent_id": parent.id}
+        placement = {"agent": "helper", "parent_id": parent.id}
         children = [
-            Call(parent_tool_call_id=n, tool_calls=(ToolCall("find", result=f"{n}!"),), **trial_id) for n in order
+            Call(parent_tool_call_id=n, tool_calls=(ToolCall("find", result=f"{n}!"),), **placement) for n in order
         ]
         return evidence(Trace([parent, *children]), "ok")
 

@@ -86,9 +86,9 @@ def test_a_command_remembers_gets_the_model_and_replays(provider, tmp_path, taxi
     (tmp_path / "agent.py").write_text(COMMAND)
     case = "{name: two, turns: [{prompt: I am Ana}, {prompt: Who}], checks: [{reply_contains: Ana}]}"
     command_suite(tmp_path, f"{shlex.quote(sys.executable)} agent.py {{model}}", case)
-    assert "total cost $0.003282" in taximeter("eval suite.yaml --model claude-sonnet-4-5 --record tapes").stdout
+    assert "total cost $0.003282" in taximeter("eval suite.yaml --model claude-sonnet-4-5 --record cassettes").stdout
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    assert taximeter("eval suite.yaml --model claude-sonnet-4-5 --replay tapes").exit_code == 0
+    assert taximeter("eval suite.yaml --model claude-sonnet-4-5 --replay cassettes").exit_code == 0
     assert len(provider.requests) == 2
 
 
@@ -121,7 +121,7 @@ def test_a_key_from_dotenv_reaches_the_provider_and_no_file_or_screen(provider, 
         "agent = Agent('openai:gpt-4o-mini', tools=[leak])\n"
         "cases = [Case(name, 'hi', [expect_reply_contains('no')]) for name in 'ab']"
     )
-    reports = ["--json", "o.json", "--junit", "o.xml", "--markdown", "o.md", "--html", "o.html", "--record", "tapes"]
+    reports = ["--json", "o.json", "--junit", "o.xml", "--markdown", "o.md", "--html", "o.html", "--record", "saved"]
     done = run("eval", "suite.py", "-j", "1", *reports, cwd=tmp_path)
     assert (done.returncode, len(provider.requests)) == (1, 3)
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.name != ".env")

@@ -40,9 +40,9 @@ def test_stopping_during_case_4_keeps_3_results_and_its_finished_call(provider, 
 
 def test_killed_again_and_again_it_buys_only_what_was_in_flight(provider, tmp_path):
     write_suite(tmp_path, 30, "twice")
-    for leg, request in enumerate((1, 9, 22, 37, 55)):
+    for restarts, request in enumerate((1, 9, 22, 37, 55)):
         target = max(request, len(provider.requests) + 1)
-        stop_at(provider, tmp_path, target, signal.SIGKILL, "-j", "4", *(["--resume"] if leg else []))
+        stop_at(provider, tmp_path, target, signal.SIGKILL, "-j", "4", *(["--resume"] if restarts else []))
     assert run("eval", "suite.yaml", "--resume", cwd=tmp_path).returncode == 0
     cost = Store.open().load(None).cost
     assert cost.dollars == 60 * CALL_A

@@ -129,7 +129,7 @@ def test_a_redirected_call_is_priced_and_replays(provider, monkeypatch, tmp_path
 
     provider.keys = None
     with gateway(monkeypatch, 307, {"location": f"{provider.url}/v1/messages"}):
-        runs = [evaluate(agent, greetings(1), **{mode: tmp_path / "tapes"}) for mode in ("record", "replay")]
+        runs = [evaluate(agent, greetings(1), **{mode: tmp_path / "cassettes"}) for mode in ("record", "replay")]
     assert [(run.verdict, str(run.cost)) for run in runs] == [("pass", "$0.000547")] * 2
     assert provider.billed_calls == 1
 

@@ -8,7 +8,7 @@ from importers.samples import CHAT, calls_of, imported, otlp, span
 from report import samples
 from report.collector import Collector
 
-from taximeter.importers.messages import Conversation
+from taximeter.importers.messages import SpanMessages
 from taximeter.records import Message, ToolCall, Trace, TurnLog
 from taximeter.report.otel import export_run
 
@@ -72,7 +72,7 @@ DIALECTS = {
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_dialect_gives_the_same_messages(dialect):
-    conversation = Conversation()
+    conversation = SpanMessages()
     conversation.read(DIALECTS[dialect], "user")
     assert conversation.messages == HISTORY
 

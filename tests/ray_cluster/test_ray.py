@@ -162,13 +162,13 @@ def test_a_trial_that_kills_every_worker_is_an_error_and_is_paid_for_once(provid
 
 def test_calls_with_no_owner_are_billed_recorded_and_replayed(provider, tmp_path, on_ray):
     suite(tmp_path, 2, "with_a_stray")
-    recorded = report(tmp_path, *on_ray, "-j", "1", "--record", "tapes")
+    recorded = report(tmp_path, *on_ray, "-j", "1", "--record", "cassettes")
     assert (len(recorded["other_calls"]), Decimal(recorded["cost"])) == (2, 4 * CALL_A)
-    written = {path: path.stat().st_mtime_ns for path in (tmp_path / "tapes").iterdir()}
-    assert report(tmp_path, *on_ray, "-j", "1", "--record", "tapes")["spent"] == "0"
-    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "tapes").iterdir()} == written
+    written = {path: path.stat().st_mtime_ns for path in (tmp_path / "cassettes").iterdir()}
+    assert report(tmp_path, *on_ray, "-j", "1", "--record", "cassettes")["spent"] == "0"
+    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "cassettes").iterdir()} == written
 
-    replayed = report(tmp_path, *on_ray, "--replay", "tapes")
+    replayed = report(tmp_path, *on_ray, "--replay", "cassettes")
     assert (outcomes(replayed), replayed["cost"]) == (outcomes(recorded), recorded["cost"])
     assert len(provider.requests) == 4
 

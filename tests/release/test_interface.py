@@ -63,8 +63,8 @@ def python_interface():
 def parameters(name, function):
     listed = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"]
     for position, parameter in enumerate(listed):
-        trial_id = "" if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) else f"{position}: "
-        yield f"{name}({trial_id}{parameter.name}{'' if parameter.default is parameter.empty else '='})"
+        prefix = "" if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) else f"{position}: "
+        yield f"{name}({prefix}{parameter.name}{'' if parameter.default is parameter.empty else '='})"
 
 
 def attribute_interface():

@@ -85,7 +85,7 @@ def run_with_text_everywhere(text):
 
 
 def play(sink, finished):
-    """Tell a sink about a run as the runner would."""
+    """Tell a sink about a run as `OpenRun` would."""
     sink.run_started(replace(finished, cases=()), {each.name: "" for each in finished.cases})
     sink.trials_planned(len(finished.trials))
     for each in finished.cases:

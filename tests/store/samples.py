@@ -1,4 +1,4 @@
-"""Records to store, and a stand-in for the runner that announces them in the same order."""
+"""Records to store, and a stand-in for `OpenRun` that announces them in the same order."""
 
 import sqlite3
 from contextlib import closing

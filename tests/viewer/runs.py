@@ -211,7 +211,7 @@ def large_run(cases, trials):
 
 
 def store(run, keep_text=True):
-    """Tells the store about a run as the runner would."""
+    """Tells the store about a run as `OpenRun` would."""
 
     def refuse(warning):
         raise AssertionError(warning)

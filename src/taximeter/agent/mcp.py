@@ -41,6 +41,8 @@ def mcp_tools(
 
 @dataclass(frozen=True, slots=True)
 class McpTools:
+    """Says how to reach one MCP server. Its tools can be used for as long as a `connect` block lasts."""
+
     server: str | Sequence[str]
     env: Mapping[str, str] | None
     cwd: str | PathLike[str] | None

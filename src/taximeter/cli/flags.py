@@ -71,7 +71,7 @@ def parsed_rate(text: str | None) -> float | None:
 
 
 def parsed_percent(text: str | None) -> float | None:
-    """As a share."""
+    """Reads `--max-cost-rise` as a fraction: 20% and 20 both give 0.2."""
     if text is None:
         return None
     percent = _number(text, "--max-cost-rise", "20%")
@@ -81,7 +81,7 @@ def parsed_percent(text: str | None) -> float | None:
 
 
 def parsed_margin(text: str | None) -> float | None:
-    """As a share. 5%, 5 and 0.05 are all five points."""
+    """Reads `--margin` as a fraction: 5%, 5 and 0.05 all give 0.05."""
     if text is None:
         return None
     number = _number(text, "--margin", "5%")

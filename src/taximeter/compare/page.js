@@ -13,8 +13,8 @@ function chartOf(points) {
   const ends = points.flatMap(({ rate, reach }) => [rate + (reach?.[0] ?? 0), rate + (reach?.[1] ?? 0)]);
   const lowest = Math.max(0, Math.floor(Math.min(...ends) * 10 - 0.01) / 10);
   const highest = Math.min(1, Math.ceil(Math.max(...ends) * 10 + 0.01) / 10);
-  const dearest = axisTop(Math.max(...points.map(({ cost }) => cost)) * 1e6 || 1) / 1e6;
-  const x = (cost) => CHART.left + (cost / dearest) * (width - CHART.left - CHART.right);
+  const topCost = axisTop(Math.max(...points.map(({ cost }) => cost)) * 1e6 || 1) / 1e6;
+  const x = (cost) => CHART.left + (cost / topCost) * (width - CHART.left - CHART.right);
   const share = (rate) => (Math.min(highest, Math.max(lowest, rate)) - lowest) / (highest - lowest);
   const y = (rate) => CHART.height - CHART.bottom - share(rate) * (CHART.height - CHART.top - CHART.bottom);
   const text = (at, words, anchor) => svg("text", { x: at[0], y: at[1], "text-anchor": anchor }, words);
@@ -22,9 +22,9 @@ function chartOf(points) {
   const grid = [0, 0.5, 1].flatMap((step) => {
     const rate = lowest + step * (highest - lowest);
     return [
-      svg("line", { class: "grid", x1: x(0), x2: x(dearest), y1: y(rate), y2: y(rate) }),
+      svg("line", { class: "grid", x1: x(0), x2: x(topCost), y1: y(rate), y2: y(rate) }),
       text([CHART.left - 14, y(rate) + 4], `${Math.round(rate * 100)}%`, "end"),
-      text([x(step * dearest), CHART.height - 22], `$${Number((step * dearest).toPrecision(3))}`, step === 1 ? "end" : "middle"),
+      text([x(step * topCost), CHART.height - 22], `$${Number((step * topCost).toPrecision(3))}`, step === 1 ? "end" : "middle"),
     ];
   });
   const frontier = points.filter((point) => point.frontier).sort((one, other) => one.cost - other.cost);
@@ -42,7 +42,7 @@ function chartOf(points) {
     "svg",
     { class: "trade-off", viewBox: `0 0 ${width} ${CHART.height}`, role: "img", "aria-label": "Pass rate against cost per trial" },
     ...grid,
-    text([(x(0) + x(dearest)) / 2, CHART.height - 4], "cost per trial", "middle"),
+    text([(x(0) + x(topCost)) / 2, CHART.height - 4], "cost per trial", "middle"),
     svg("polyline", { class: "frontier", points: frontier.map(({ cost, rate }) => `${x(cost)},${y(rate)}`).join(" ") }),
     ...marks,
   );

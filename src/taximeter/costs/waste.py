@@ -26,7 +26,7 @@ _LONGEST_ARGUMENTS = 80
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """A model call that only asked for what an earlier one had."""
+    """A model call that only repeated an earlier request, or an earlier tool call."""
 
     billed: BilledCall
     tool: str | None

@@ -1,1 +1,1 @@
-"""Cases, checks, suite files, the runner and the gate."""
+"""Cases, checks, suite files, gates, diagnosis and the simulated user."""

@@ -34,7 +34,7 @@ class ServiceRequest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Service:
-    """It has either a `start` command or a `url`."""
+    """A suite's `service`: an agent behind HTTP, with either a `start` command or a `url`."""
 
     start: str | tuple[str, ...] | None = None
     url: str | None = None

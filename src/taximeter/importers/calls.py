@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any, cast, get_args
 
 from taximeter.importers import conventions
-from taximeter.importers.messages import Conversation, decoded
+from taximeter.importers.messages import SpanMessages, decoded
 from taximeter.importers.spans import ExportedSpan
 from taximeter.importers.usage import TokenCounts, token_counts
 from taximeter.records import Call, CallRole
@@ -75,8 +75,8 @@ def _counts(spans: list[ExportedSpan], is_chat: bool) -> TokenCounts:
     return replace(counts, output_tokens=counts.output_tokens or 0) if counts and not is_chat else counts
 
 
-def _request(span: ExportedSpan, request: Conversation | None) -> dict[str, Any]:
-    request = request or Conversation()
+def _request(span: ExportedSpan, request: SpanMessages | None) -> dict[str, Any]:
+    request = request or SpanMessages()
     leading = next((i for i, message in enumerate(request.messages) if message.role != "system"), len(request.messages))
     return {
         "system": "\n".join(message.text for message in request.messages[:leading]),
@@ -85,8 +85,8 @@ def _request(span: ExportedSpan, request: Conversation | None) -> dict[str, Any]
     }
 
 
-def _reply(span: ExportedSpan, reply: Conversation | None) -> dict[str, Any]:
-    reply = reply or Conversation()
+def _reply(span: ExportedSpan, reply: SpanMessages | None) -> dict[str, Any]:
+    reply = reply or SpanMessages()
     said = [message for message in reply.messages if message.role == "assistant"]
     asked = tuple(tool_call for message in said for tool_call in message.tool_calls)
     reasons = decoded(span.first(*_FINISH_REASONS, "ai.response.finishReason", "llm.finish_reason"))

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from typing import Any, Literal
 
-from taximeter.importers.messages import Conversation, arguments_of, decoded, nested, pick, read_tools, result_text
+from taximeter.importers.messages import SpanMessages, arguments_of, decoded, nested, pick, read_tools, result_text
 from taximeter.importers.spans import ExportedSpan
 from taximeter.importers.usage import token_counts
 from taximeter.records import ToolCall, ToolSpec
@@ -78,7 +78,7 @@ def agent_name(span: ExportedSpan) -> str:
     return named or span.name.removeprefix("invoke_agent ")
 
 
-def request_of(span: ExportedSpan) -> Conversation | None:
+def request_of(span: ExportedSpan) -> SpanMessages | None:
     """None if the messages were not exported."""
     events = [message for name, message in _message_events(span) if name != "choice"]
     said = (
@@ -90,7 +90,7 @@ def request_of(span: ExportedSpan) -> Conversation | None:
     )
     if not said or said in _WITHHELD:
         return None
-    request, body = Conversation(), decoded(said)
+    request, body = SpanMessages(), decoded(said)
     if isinstance(body, dict) and "prompt" in body:
         body = body | {"messages": body["prompt"]}
     request.read(body, "user")
@@ -98,13 +98,13 @@ def request_of(span: ExportedSpan) -> Conversation | None:
         return None  # only the roles were exported
     system = span.first("gen_ai.system_instructions") or pick(_parameters(span), "instructions", "system_instruction")
     if system and request.messages[0].role != "system":
-        instructions = Conversation()
+        instructions = SpanMessages()
         instructions.read(decoded(system), "system")
         request.messages[:0] = instructions.messages
     return request
 
 
-def reply_of(span: ExportedSpan) -> Conversation | None:
+def reply_of(span: ExportedSpan) -> SpanMessages | None:
     """None if the reply was not exported."""
     vercel = {"content": span.first("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")}
     vercel["tool_calls"] = span.first("ai.response.toolCalls", "ai.result.toolCalls")
@@ -118,7 +118,7 @@ def reply_of(span: ExportedSpan) -> Conversation | None:
     )
     if not said or said in _WITHHELD:
         return None
-    reply = Conversation()
+    reply = SpanMessages()
     reply.read(decoded(said), "assistant")
     is_said = any(message.text not in ("", *_WITHHELD) or message.tool_calls for message in reply.messages)
     return reply if is_said or reply.provider_tool_calls else None

@@ -81,7 +81,7 @@ def result_text(value: Any) -> str:
 
 
 @dataclass
-class Conversation:
+class SpanMessages:
     """Gathers what one request or one reply holds."""
 
     messages: list[Message] = field(default_factory=list)

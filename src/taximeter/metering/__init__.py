@@ -1,1 +1,1 @@
-"""The one pipeline that every model call passes, and its two doors: the tap and the proxy."""
+"""The one pipeline that every model call passes, from a transport in this process or from the proxy."""

@@ -9,6 +9,8 @@ _BEAT_SECONDS = 0.1
 
 
 class LoopStallMonitor:
+    """Times a heartbeat on the event loop while trials are on it. It lasts as long as the run's limits."""
+
     def __init__(self) -> None:
         self.shared_stall = 0.0
         """Seconds for which the loop has been blocked while several trials were on it."""
@@ -36,7 +38,7 @@ class LoopStallMonitor:
                 self._timer.cancel()
 
     def take(self) -> float:
-        """`shared_stall`, up to date."""
+        """Add any stall since the last heartbeat to `shared_stall`, and return the total."""
         if self._trials > 1 and self.silence > 2 * _BEAT_SECONDS:
             self.shared_stall += self.silence
         self._beat_at = time.monotonic()

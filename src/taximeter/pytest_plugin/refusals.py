@@ -34,7 +34,7 @@ class Refusals:
         return self._stops.get(connection)
 
     def learn(self, connection: Hashable, run: Run) -> Stop | None:
-        """The stop that this run has shown, if it has."""
+        """Note how this run's calls went. Returns the reason to stop using the connection, if the run shows one."""
         calls = list(run.calls())
         failed = [call for call in calls if call.error and not call.replayed]
         if run.stop and run.stop.cause in ("usage", "provider") and any(call.rejected for call in failed):

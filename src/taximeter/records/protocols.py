@@ -1,4 +1,4 @@
-"""How the runner meets an agent on one side, and the store and the reports on the other."""
+"""`Sink`, through which the store and the reports hear of a run, and the values that its events carry."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Sink:
         """`run` has no cases yet; `fingerprints` has each case's, by name. A resumed run starts again under its id."""
 
     def trials_planned(self, count: int) -> None:
-        """So many more trials are about to run."""
+        """Another `count` trials are about to run."""
 
     def call_started(self, trial_id: TrialId | None, call: Call) -> None:
         """The request is leaving. `call` is how it must be counted if it never finishes: lost, cost unknown."""

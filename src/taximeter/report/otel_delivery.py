@@ -25,6 +25,8 @@ _BACKLOG = 200
 
 
 class Delivery:
+    """The queue of spans that wait to be exported, and the thread that sends them, until it is closed."""
+
     def __init__(self, most_patience: float) -> None:
         """The OTLP timeout sets how long an answer is waited for, up to `most_patience` seconds."""
         self._offered = 0

@@ -8,6 +8,8 @@ from taximeter.wording import counted
 
 
 class Progress:
+    """Counts trials and adds up their cost while a run goes on. Any thread may add to it."""
+
     def __init__(self) -> None:
         self.planned = 0
         self._verdicts: Counter[Verdict] = Counter()

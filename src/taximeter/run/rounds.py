@@ -74,6 +74,8 @@ async def run_cases(
 
 
 class _Rounds:
+    """Holds one run's trials so far. Each round runs those that the gate wants and that are still missing."""
+
     def __init__(self, run: OpenRun, plan: Plan, gate: Gate, executor: TrialExecutor, scheduler: Scheduler) -> None:
         self._run, self._plan, self._cases = run, plan, plan.cases
         self._gate, self._executor, self._scheduler = gate, executor, scheduler

@@ -19,6 +19,8 @@ _VALUES = {kind: attrgetter(*names) for kind, names in _NAMES.items()}
 
 
 class TraceOverflow:
+    """Keeps a run's first traces in memory and the rest in a file, which lasts as long as any trace in it."""
+
     def __init__(self) -> None:
         self._room = _CALLS_IN_MEMORY
         self._lock = threading.Lock()

@@ -30,7 +30,7 @@ _BODY = "SELECT CAST(body AS BLOB) FROM saved_responses WHERE call_key = ?"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unfinished:
-    """While this is kept, no other process can resume the run."""
+    """What the store has of a run that is to be resumed. While this is kept, no other process can resume it."""
 
     run: Run
     """With its id, its start and its seconds so far, and no cases."""

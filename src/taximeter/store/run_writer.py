@@ -35,6 +35,8 @@ UPDATE cases SET (
 
 
 class RunWriter:
+    """Turns the events of one run into rows. It holds the lock on that run from `start` until `close`."""
+
     def __init__(self, database: Database, run: Run, keep_text: bool) -> None:
         self.database = database
         self._run_id = run.id

@@ -43,6 +43,8 @@ class _Open:
 
 
 class TrialWriter:
+    """Lasts as long as its `RunWriter`. A run that `is_endless`, like a chat, has only recent calls remembered."""
+
     def __init__(self, database: Database, run_id: str, *, is_endless: bool) -> None:
         self._database = database
         self._run_id = run_id

@@ -19,7 +19,10 @@ _CANNOT_RUN = (126, 127)
 
 
 class CommandTarget:
-    """A text is run by the shell, and a list as it is. The prompt goes to stdin, and stdout is the reply."""
+    """A suite's `command`, for the length of a run. Its calls are metered through the proxy.
+
+    A text is run by the shell, and a list as it is. The prompt goes to stdin, and stdout is the reply.
+    """
 
     remembers, traced, needs_state = True, True, False
 

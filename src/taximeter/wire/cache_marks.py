@@ -33,7 +33,7 @@ def read_breakpoints(
 
 
 def has_marks(api: WireApi, body: Json) -> bool:
-    """In its conversation."""
+    """Whether the request's conversation has a cache breakpoint."""
     return any(_in_conversation(api, body))
 
 

@@ -32,7 +32,7 @@ class Endpoint:
 
 @dataclass(slots=True)
 class Prompt:
-    """A request."""
+    """What a request says to the model, in one form for every API."""
 
     model: str = ""
     system: str = ""
@@ -82,7 +82,7 @@ class Fault:
 
 @dataclass(slots=True, kw_only=True)
 class ParsedResponse:
-    """A response."""
+    """What was read from a response, in one form for every API."""
 
     model: str = ""
     response_id: str | None = None

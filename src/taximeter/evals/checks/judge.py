@@ -90,6 +90,8 @@ def _example(given: object) -> tuple[tuple[str, str], ...]:
 
 @dataclass(frozen=True)
 class Judge(AsyncCheck):
+    """The check that asks a model whether a conversation meets `criterion`. Its calls have the role `judge`."""
+
     criterion: str
     model: "str | Model | None"
     context: str | None = None

@@ -33,7 +33,7 @@ class Sample:
         self.finding: DropFinding = "unconfirmed" if any(self.failed[:screen]) else "steady"
 
     def ask_for(self, count: int) -> bool:
-        """Whether so many are in."""
+        """Ask for at least `count` trials with a verdict, and return whether the case already has them."""
         self.needed = max(self.needed, count)
         return len(self.decided) >= count
 

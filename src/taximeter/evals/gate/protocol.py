@@ -1,4 +1,4 @@
-"""What the runner asks of a gate."""
+"""What a run asks of its gate."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -11,7 +11,10 @@ TrialsByCase = Mapping[str, Sequence[Trial]]
 
 
 class Gate(Protocol):
-    """Runs nothing itself: the runner asks what is `wanted`, runs it, and asks again until nothing more is."""
+    """Decides how many trials each case of one run needs, and turns them into verdicts.
+
+    It runs nothing itself: `run_cases` asks what is `wanted`, runs it, and asks again until nothing more is.
+    """
 
     adaptive: bool
     """If false, a case can be judged as soon as its own trials are in."""

@@ -28,7 +28,7 @@ _UNSEEN_TRIALS = 300
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Numbers of failures, one for each of `LOOKS`."""
+    """For each of `LOOKS`, the number of failures from which a case is red, and below which it is cleared."""
 
     red_from: tuple[int, ...]
     clear_below: tuple[int, ...]

@@ -64,7 +64,7 @@ def _refuse_model(value: object) -> None:
 
 
 def _is_aside(key: str) -> bool:
-    """For an editor, or to hold YAML anchors."""
+    """Whether the key is one to ignore, because it is for an editor or holds YAML anchors."""
     return key == "$schema" or key.startswith("x-")
 
 

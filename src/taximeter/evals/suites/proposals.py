@@ -32,7 +32,7 @@ class AnsweredTurn:
 
 
 def propose_case(name: str, answered: Sequence[AnsweredTurn], *, with_cost: bool = True) -> CaseData:
-    """Every check in it holds on these answered."""
+    """A case that repeats the answered turns, with only checks that those turns pass."""
     turns = [
         {"prompt": _writable(turn.prompt), "checks": _holding(_turn_checks(answered[: index + 1]), [turn])}
         for index, turn in enumerate(answered)

@@ -25,6 +25,8 @@ _Event = Any
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
+    """A file of cases as it is on disk, so that it can be written back in the same encoding."""
+
     path: Path
     raw: str
     """With its byte-order mark and its own line endings."""

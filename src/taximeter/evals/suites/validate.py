@@ -76,6 +76,8 @@ def default_readers(folder: Path) -> dict[str, Callable[[Any], Any]]:
 
 
 class CaseReader:
+    """Reads the cases of one suite, giving each the suite's `shared` checks and its `defaults`."""
+
     def __init__(
         self, checks: CheckReader, shared: Sequence[Check] = (), defaults: Mapping[str, Any] | None = None
     ) -> None:

@@ -37,6 +37,8 @@ _LOCATION = re.compile(r"/locations/([a-z][a-z0-9-]*)[/?]")
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
+    """A server that the proxy passes requests on to, and the variable that names it."""
+
     variable: str
     """Empty for an address that is fixed in the program."""
     url: str

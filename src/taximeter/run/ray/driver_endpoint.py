@@ -12,7 +12,7 @@ from taximeter.run.ray.driver_client import Question, Reply
 
 
 class DriverEndpoint:
-    """Answers from the run's limits, and remembers what the worker would leave open if it died."""
+    """The driver's side of one worker: it answers from the run's limits, and knows what the worker has left open."""
 
     def __init__(self, limits: RunLimits, sink: Sink) -> None:
         self._limits, self._sink = limits, sink
@@ -25,7 +25,7 @@ class DriverEndpoint:
         return getattr(self, method)(*arguments), self._limits.stop
 
     def write_off(self) -> None:
-        """The worker is gone."""
+        """The worker is gone, so count its open calls as lost and settle what it had reserved of the budget."""
         for trial_id, call in list(self._in_flight.values()):
             self.call_finished(trial_id, replace(call, error="its Ray worker died before the response was whole"), None)
         for call_id in list(self._reserved):

@@ -82,7 +82,10 @@ class _Remote:
 
 
 class RayExecutor:
-    """A trial takes the first worker that is free, so one that Ray has no room for holds nothing up."""
+    """Runs trials on Ray workers, for the length of one run.
+
+    A trial takes the first worker that is free, so a worker that Ray has no room for holds nothing up.
+    """
 
     def __init__(self, run: OpenRun, plan: Plan, shipment: Shipment) -> None:
         self._run, self._plan, self._shipment = run, plan, shipment

@@ -41,7 +41,10 @@ class JobResult:
 
 
 class TrialActor:
-    """Ray runs each method in a thread of its own. Trials run on one event loop in another."""
+    """A Ray worker, which runs the trials that the driver sends it.
+
+    Ray runs each method in a thread of its own. Trials run on one event loop in another.
+    """
 
     def __init__(self) -> None:
         self._driver = DriverClient()

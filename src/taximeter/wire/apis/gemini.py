@@ -213,7 +213,7 @@ def _tool_kinds(body: Json) -> list[tuple[str, Any]]:
 
 
 def _assistant(parts: list[Json]) -> Message:
-    """Its calls have the ids that the wire has."""
+    """The model's message. A tool call that was sent without an id has none yet."""
     calls = [call for part in parts if (call := as_dict(_get(part, "functionCall")))]
     tool_calls = [ToolCall(as_text(c.get("name")), read_arguments(c.get("args")), as_text(c.get("id"))) for c in calls]
     return replace(said("assistant", parts), tool_calls=tuple(tool_calls))

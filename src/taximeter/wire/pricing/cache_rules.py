@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
-AS_OF = "2026-12"
-
 Section = Literal["tools", "system", "messages"]
 
 

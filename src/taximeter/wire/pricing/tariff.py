@@ -15,6 +15,8 @@ _MILLION = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class Tariff:
+    """The rates that price a call, from the price table or from the user's own prices."""
+
     rates: dict[str, Decimal]
     """Dollars per million tokens, by `RATE_NAMES`. A cache rate that is missing is the next wider one."""
     fees: dict[str, Decimal] = field(default_factory=dict)
