@@ -161,3 +161,16 @@ def test_a_program_that_outlives_a_replay_still_sends_nothing(provider):
         subprocess.run(["true"])
     late.communicate(b"\n")
     assert (late.returncode, provider.requests) == (0, [])
+
+
+@pytest.mark.parametrize("shell", [False, True])
+def test_a_base_url_in_a_programs_arguments_is_under_the_budget(provider, shell):
+    def agent(prompt):
+        command = ["env", f"ANTHROPIC_BASE_URL={os.environ['ANTHROPIC_BASE_URL']}", *PROGRAM, prompt]
+        command = shlex.join(command) if shell else command
+        for _ in range(2):
+            assert subprocess.run(command, shell=shell, capture_output=True).args == command
+        return "done"
+
+    run = evaluate(agent, greetings(1), budget=CALL_A, store="off")
+    assert (run.exit_code, provider.billed_calls, run.cost.dollars) == (3, 1, CALL_A)

@@ -53,10 +53,18 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _restore_signals() -> None:
+    """An agent's process pool ends its workers with SIGTERM, which must not interrupt them as it would the run."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def main() -> None:
     # A CI runner cancels with SIGTERM, and a shell starts background jobs deaf to SIGINT. Both should keep the run.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_restore_signals)
     # At the default of 700, the collector takes a seventh of an SDK's import, and a tenth of a run.
     gc.set_threshold(20_000)
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,7 @@ from functools import wraps
 from typing import Any
 
 from taximeter.concurrency import start_daemon
+from taximeter.metering.base_urls import BEDROCK_VARIABLES, OTHER_SIGNED_VARIABLES, VARIABLES
 from taximeter.metering.child_meter import ChildMeter, in_parent
 from taximeter.metering.children.lifetimes import what_outlives
 from taximeter.metering.proxy import Proxy
@@ -40,17 +42,23 @@ def patch_programs() -> None:
     def metered_start(self: Any, *args: Any, **options: Any) -> None:
         command, is_detached = args[0] if args else options.get("args"), bool(options.get("start_new_session"))
         if len(args) > _POSITION_OF_ENV:
-            environment = _environment(command, args[_POSITION_OF_ENV], is_detached)
+            environment = _environment(command, given := args[_POSITION_OF_ENV], is_detached)
             args = (*args[:_POSITION_OF_ENV], environment, *args[_POSITION_OF_ENV + 1 :])
         else:
-            options["env"] = _environment(command, options.get("env"), is_detached)
+            options["env"] = environment = _environment(command, given := options.get("env"), is_detached)
+        if args:
+            args = (_through_proxy(command, given, environment), *args[1:])
+        elif "args" in options:
+            options["args"] = _through_proxy(command, given, environment)
         with left_alone():  # It may go on to call `posix_spawn`.
             start(self, *args, **options)
+        self.args = command  # An error message quotes it, and may reach a model.
 
     @wraps(system)
     def metered_system(command: Any) -> int:
         if (environment := _environment(command, None)) is None:
             return system(command)
+        command = _through_proxy(command, None, environment)
         code = subprocess.call(command, shell=True, env=environment, close_fds=False, restore_signals=False)
         return code if os.name == "nt" else -code if code < 0 else code << 8
 
@@ -64,7 +72,8 @@ def patch_programs() -> None:
 def _metered_spawn(spawn: Callable[..., int]) -> Callable[..., int]:
     @wraps(spawn)
     def metered_spawn(path: Any, argv: Any, env: Any, /, **options: Any) -> int:
-        return spawn(path, argv, _environment(argv, env), **options)
+        environment = _environment(argv, env)
+        return spawn(path, _through_proxy(argv, env, environment), environment, **options)
 
     return metered_spawn
 
@@ -93,11 +102,36 @@ def _environment(command: Any, given: Mapping[Any, Any] | None, is_detached: boo
     """The environment to start a program with: `given` itself, unless the program is to be metered."""
     if _left_alone.get() or not (scope := owner()):
         return given
-    environment = dict(os.environ) if given is None else {os.fsdecode(k): os.fsdecode(v) for k, v in given.items()}
+    environment = _decoded(given)
     words = command if isinstance(command, list | tuple) else [command]
     line = " ".join(os.fsdecode(word) for word in words if isinstance(word, str | bytes | os.PathLike))
     variables = in_parent(_variables, scope, settings_in(environment), is_detached)
     return environment | for_command(line, variables) if variables else given
+
+
+def _decoded(given: Mapping[Any, Any] | None) -> dict[str, str]:
+    return dict(os.environ) if given is None else {os.fsdecode(k): os.fsdecode(v) for k, v in given.items()}
+
+
+def _through_proxy(command: Any, given: Mapping[Any, Any] | None, environment: Any) -> Any:
+    """The command with the proxy's address wherever the agent has written a base URL into it, as for `curl`."""
+    if environment is given:
+        return command
+    before = _decoded(given)
+    urls = {
+        url.rstrip("/"): environment[name].rstrip("/")
+        for name in reversed(VARIABLES)  # Of the variables that share a URL, the first wins.
+        if name not in (*BEDROCK_VARIABLES, *OTHER_SIGNED_VARIABLES)
+        and (url := before.get(name, "")).startswith(("http://", "https://"))
+    }
+    if not urls:
+        return command
+    pattern = re.compile(rf"(?:{'|'.join(map(re.escape, sorted(urls, key=len, reverse=True)))})(?![\w.:-])")
+
+    def changed(word: Any) -> Any:
+        return pattern.sub(lambda found: urls[found[0]], word) if isinstance(word, str) else word
+
+    return [*map(changed, command)] if isinstance(command, list | tuple) else changed(command)
 
 
 def _variables(scope: Scope, settings: dict[str, str], is_detached: bool) -> dict[str, str]:
