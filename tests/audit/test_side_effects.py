@@ -91,3 +91,10 @@ def test_an_answer_that_cannot_be_read_is_not_passed_on():
     exchange.respond(200, JSON | {"content-encoding": "unheard-of"})
     assert exchange.feed(b"\x00\x01") + exchange.finish() == b""
     assert "cannot be ruled out" in meter.problem
+
+
+def test_a_case_that_stops_at_the_tool_is_audited(project):
+    project.suite(REFUND | {"stop_at": ["refund"], "checks": [{"tool_call": "refund"}]}, side_effects=["refund"])
+    result = project.audit()
+    assert (result.report["not_auditable"], project.tools_run) == ([], [])
+    assert result.finding("blank_system")["outcome"] == "unnoticed"

@@ -9,7 +9,7 @@ from typing import Literal
 from taximeter.audit.sabotage import Sabotage, sabotages_touching, tamperable_calls
 from taximeter.evals.cases import Case
 from taximeter.evals.side_effects import SideEffects
-from taximeter.records import Trial
+from taximeter.records import Trace, Trial
 
 CleanTrials = Mapping[str, Sequence[Trial]]
 """Trials with no sabotage, by case name."""
@@ -91,7 +91,7 @@ def plan_audit(cases: Sequence[Case], clean: CleanTrials, side_effects: SideEffe
 
 
 def _excuse(case: Case, trials: Sequence[Trial], side_effects: SideEffects) -> LeftOut | None:
-    if objection := next(filter(None, (_objection(trial, side_effects) for trial in trials)), None):
+    if objection := next(filter(None, (_objection(trial, side_effects, case.stop_at) for trial in trials)), None):
         return LeftOut(case.name, "side_effects", objection)
     if case.known_failing:
         return LeftOut(case.name, "failing", "it is marked known_failing, so its failure turns nothing red")
@@ -109,8 +109,11 @@ def first_complaint(trial: Trial) -> str:
     return str(next(iter(trial.complaints), "no reason given"))
 
 
-def _objection(trial: Trial, side_effects: SideEffects) -> str | None:
-    return side_effects.objection(call.name for call in trial.trace.tool_calls) if side_effects.names else None
+def _objection(trial: Trial, side_effects: SideEffects, stop_at: Sequence[str] = ()) -> str | None:
+    """A response that `stop_at` kept from the agent had no side effects."""
+    stopped = {call.id for call in trial.trace if trial.ended_by == "stop_at" and set(call.tools) & set(stop_at)}
+    calls = Trace(call for call in trial.trace if call.id not in stopped)
+    return side_effects.objection(each.name for each in calls.tool_calls) if side_effects.names else None
 
 
 def _likeliest_first(sabotage: Sabotage, witnesses: Sequence[Witness]) -> tuple[Witness, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from taximeter.audit.findings import Probe
@@ -9,7 +10,9 @@ from taximeter.audit.planning import Experiment, Witness
 from taximeter.audit.sabotage import Sabotage, Tamperer
 from taximeter.evals.cases import Case
 from taximeter.evals.side_effects import Guard, SideEffects
-from taximeter.records import Stop, Trial, TrialId
+from taximeter.evals.tool_rules import StopAt
+from taximeter.metering.trial_meter import TrialMeter
+from taximeter.records import Call, Stop, Trial, TrialId
 from taximeter.run.lifecycle import OpenRun
 from taximeter.run.plan import Plan
 from taximeter.run.reruns import EarlierAttempts
@@ -59,6 +62,7 @@ class AuditTrials:
         async def attempt() -> Attempt:
             meter = run.trial_meter(TrialId(name, 1))
             guards.append(new_guard())
+            guards[-1].allow_stopped(partial(_is_stopped, meter))
             meter.intercept(guards[-1])
             return await LiveTrial(replace(case, name=name), meter, self._plan.targets[case.name]).attempt(run.unowned)
 
@@ -66,3 +70,8 @@ class AuditTrials:
         if run.unowned.aborted:
             run.limits.halt(Stop("usage", f"in a call with no owner, {run.unowned.problem}"))
         return run.trial_finished(trial), guards[-1]
+
+
+def _is_stopped(meter: TrialMeter, call: Call) -> bool:
+    """The meter is asked, and not the case, because `stop_at` is not yet in force during its setup."""
+    return any(isinstance(each, StopAt) and each.applies_to(call) for each in meter.interceptors)

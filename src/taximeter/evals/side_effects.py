@@ -55,11 +55,18 @@ class Guard(Interceptor):
     def __init__(self, side_effects: SideEffects) -> None:
         self.withholds = bool(side_effects.names)
         self._side_effects = side_effects
+        self._is_stopped: Callable[[Call], bool] = lambda call: False
+
+    def allow_stopped(self, is_stopped: Callable[[Call], bool]) -> None:
+        """Do not object to a response that a case's `stop_at` keeps from the agent anyway."""
+        self._is_stopped = is_stopped
 
     def objection(self, parsed: ParsedResponse, call: Call) -> str | None:
         self._side_effects.learn([call])
         if ran := next((each.name for each in call.provider_tool_calls if each.name in self._side_effects.names), None):
             return f"the provider itself ran {ran!r}, which is under side_effects"
+        if self._is_stopped(call):
+            return None
         if objection := self._side_effects.objection(call.tools):
             return objection
         if "tools" in call.gaps and (named := [n for n in self._side_effects.names if may_call_in_text(call, n)]):

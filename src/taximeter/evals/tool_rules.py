@@ -140,7 +140,7 @@ class StopAt(Interceptor):
         self._offered.update(tool.name for tool in call.offered_tools)
         if ran := next((each.name for each in call.provider_tool_calls if each.name in self._tools), None):
             return f"the provider itself ran {ran!r}, which stop_at cannot prevent"
-        if not set(call.tools).isdisjoint(self._tools):
+        if self.applies_to(call):
             return None
         for name in (name for name in self._tools if name not in self._offered):
             if meant := next((tool for tool in call.tools if _is_misspelt(name, tool)), None):
@@ -152,8 +152,11 @@ class StopAt(Interceptor):
         doubt = blind_spot(parsed, call, self._tools.__contains__)
         return doubt and f"{doubt}, so a call to a tool under stop_at cannot be ruled out"
 
+    def applies_to(self, call: Call) -> bool:
+        return not set(call.tools).isdisjoint(self._tools)
+
     def stops_agent(self, call: Call) -> bool:
-        if stops := not set(call.tools).isdisjoint(self._tools):
+        if stops := self.applies_to(call):
             self._on_stop(call)
         return stops
 
