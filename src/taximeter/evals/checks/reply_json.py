@@ -3,11 +3,12 @@
 import json
 import re
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from taximeter.errors import UsageError
 from taximeter.evals.checks import patterns
@@ -61,7 +62,7 @@ class ReplyJson(SyncCheck):
         if self.schema:
             from jsonschema.exceptions import best_match
 
-            if fault := best_match(_validator(self.schema).iter_errors(value)):
+            if fault := best_match(_validator_for(self.schema, value).iter_errors(value)):
                 saw = f"{shown_reply(reply)} (at {fault.json_path}: {clipped(fault.message)})"
                 return Finding(False, expected, saw, needs=Need.REPLY)
         return Finding(True, expected, shown_reply(reply), needs=Need.REPLY)
@@ -73,6 +74,46 @@ def _pattern(validator: Any, pattern: str, instance: object, schema: object) -> 
 
     if isinstance(instance, str) and not patterns.search(re.compile(pattern), instance):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+class _MatchedKeys(str):
+    """A pattern that matches just these keys, and reads in a message as the pattern that found them."""
+
+    written: str
+
+    def __new__(cls, written: str, keys: Iterable[str], number: int) -> Self:
+        pattern = re.compile(written)
+        found = [re.escape(key) for key in keys if patterns.search(pattern, key)] or ["(?!)"]
+        # The comment keeps two patterns that found the same keys apart.
+        made = super().__new__(cls, rf"(?#{number})\A(?:{'|'.join(found)})\Z")
+        made.written = written
+        return made
+
+    def __repr__(self) -> str:
+        return repr(self.written)
+
+
+def _validator_for(spelling: str, value: object) -> "Validator":
+    """Three keywords match `patternProperties` with no time limit, so the value's keys are matched here first."""
+    validator = _validator(spelling)
+    # A `$ref` that leads through a pattern needs it as it was written.
+    if '"patternProperties"' not in spelling or "/patternProperties/" in spelling:
+        return validator
+    from referencing import Registry
+
+    schema, keys = deepcopy(validator.schema), set(_keys_in(value))
+    for part in list(_subschemas(schema, validator.META_SCHEMA["$schema"])):
+        if written := part.get("patternProperties"):
+            part["patternProperties"] = {_MatchedKeys(each, keys, n): written[each] for n, each in enumerate(written)}
+    return type(validator)(schema, registry=Registry())
+
+
+def _keys_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _keys_in(item)
 
 
 def _refuse_constant(name: str) -> NoReturn:
