@@ -10,7 +10,7 @@ import taximeter
 from taximeter.evals.cases import Case
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.checks.judge import Judge
-from taximeter.evals.checks.limits import TimedTrace
+from taximeter.evals.checks.trial_trace import TimedTrace
 from taximeter.evals.suites.forms import CHECK_NAMES
 from taximeter.evals.suites.load import load_suite
 from taximeter.models.scripted import ScriptedModel

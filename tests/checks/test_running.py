@@ -9,9 +9,9 @@ import pytest
 from taximeter.errors import UsageError
 from taximeter.evals.checks import context, limits, reply, tools
 from taximeter.evals.checks.judge import expect_judge
-from taximeter.evals.checks.limits import TimedTrace
 from taximeter.evals.checks.logic import expect_any_of, expect_not
 from taximeter.evals.checks.reply_json import expect_reply_json
+from taximeter.evals.checks.trial_trace import TimedTrace
 from taximeter.records import Call, Message, ToolCall, Trace
 
 HOLDS, COMPLAINS = reply.expect_reply_contains("ok"), reply.expect_reply_contains("zebra")

@@ -22,7 +22,7 @@ def test_far_from_the_cap_calls_run_together(provider):
     assert provider.peak_in_flight > 2
 
 
-def test_a_resumed_run_counts_every_leg_against_the_cap(provider):
+def test_a_resumed_run_counts_every_attempt_against_the_cap(provider):
     assert evaluate(one_call, greetings(4), budget=3 * CALL_A, concurrency=1).exit_code == 3
     assert evaluate(one_call, greetings(4), budget=3 * CALL_A, resume=True).exit_code == 3
     run = evaluate(one_call, greetings(4), budget=4 * CALL_A, resume=True)

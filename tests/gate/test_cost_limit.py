@@ -67,9 +67,9 @@ def test_an_incomplete_cost_never_passes(make, against, fault):
 
 
 def test_a_rise_that_cannot_be_settled_is_an_error(make, against):
-    dearer = [[make.call()] * 2]
-    assert against([make.call()], dearer, rounds=1).verdict == "error"
-    assert against([make.call()], dearer, recorded=1).verdict == "error"
+    costlier = [[make.call()] * 2]
+    assert against([make.call()], costlier, rounds=1).verdict == "error"
+    assert against([make.call()], costlier, recorded=1).verdict == "error"
 
 
 @pytest.mark.parametrize("limit", [-0.1, float("nan"), float("inf")])

@@ -230,8 +230,8 @@ def test_only_judges_spend(grade, provider, taximeter):
 
 def test_the_budget_is_for_judges(grade, provider):
     provider.respond = lambda seen: PASS
-    dear = line("a", model=HAIKU, usage={"input_tokens": 100_000, "output_tokens": 1})
-    graded = grade(JUDGED, [dear] * 5, "--budget", "0.001", "-j", "1")
+    costly = line("a", model=HAIKU, usage={"input_tokens": 100_000, "output_tokens": 1})
+    graded = grade(JUDGED, [costly] * 5, "--budget", "0.001", "-j", "1")
     assert (graded.code, provider.billed_calls) == (3, 2)
 
 

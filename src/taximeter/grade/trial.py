@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from taximeter.evals.cases import Case
-from taximeter.evals.checks.evidence import NOT_KEPT
 from taximeter.evals.checks.trial_trace import TimedTrace, steps_of, visible_calls
 from taximeter.grade.transcript import Transcript
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, Complaint, Trace
 from taximeter.records.call import UNSEEN
+from taximeter.records.trial import NOT_KEPT
 from taximeter.redaction import redact_deep
 from taximeter.run.trial import TrialInProgress
 from taximeter.wording import counted

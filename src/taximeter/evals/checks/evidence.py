@@ -14,6 +14,7 @@ from taximeter.errors import NoVerdictError
 from taximeter.evals.checks.trial_trace import TimedTrace, steps_of, visible_calls
 from taximeter.records import Call, Trace
 from taximeter.records.call import UNSEEN, is_retrieval, is_unread
+from taximeter.records.trial import NOT_KEPT
 from taximeter.redaction import REDACTED
 from taximeter.wording import counted, listed
 
@@ -46,7 +47,6 @@ class Need(Flag):
 
 _OF_CALLS = ~Need.REPLY
 _OF_A_RESPONSE = Need.TOOLS | Need.ARGUMENTS | Need.RESULTS | Need.WORDS
-NOT_KEPT = "[text not kept]"
 REDACTION_MARK = re.compile("|".join(map(re.escape, (REDACTED, NOT_KEPT, "[not exported]"))), re.IGNORECASE)
 """What stands for a key that was cut out, or for a text that a no-text store or an export left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.

@@ -7,7 +7,7 @@ from taximeter.errors import NoVerdictError
 from taximeter.evals.checks import arguments
 from taximeter.evals.checks.base import Finding, SyncCheck, by, calls_of, unless
 from taximeter.evals.checks.evidence import Need, lacking, most_cost
-from taximeter.evals.checks.trial_trace import TimedTrace as TimedTrace
+from taximeter.evals.checks.trial_trace import TimedTrace
 from taximeter.records import Cost, Trace, decimal_text, format_dollars
 from taximeter.records.call import UNSEEN
 from taximeter.wording import counted

@@ -24,7 +24,7 @@ class CostFinding:
 
 
 class CostLimit:
-    """Red when fresh trials average over the limit, and are dearer than the baseline's by more than luck."""
+    """Red when fresh trials average over the limit, and cost more than the baseline's by more than luck."""
 
     def __init__(self, max_rise: float, cases: int) -> None:
         self._max_rise = Decimal(str(max_rise))
@@ -32,7 +32,7 @@ class CostLimit:
         self._known: dict[int, tuple[Trial, Cost]] = {}
 
     def check(self, sample: Sample, before: Sequence[Decimal]) -> CostFinding:
-        """Asks the sample for more trials while the case looks too dear."""
+        """Asks the sample for more trials while the case looks too costly."""
         costs = [self._cost(trial) for trial in sample.decided]
         if not all(cost.complete for cost in costs):
             return CostFinding("unknown", "a call was unpriced, cut or lost, so the cost limit cannot be checked")

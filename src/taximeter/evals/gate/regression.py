@@ -220,6 +220,6 @@ def _warnings(findings: _Findings) -> list[str]:
             f"WARNING: {counted(len(stopped), 'case')} failed every fresh trial and may be broken, but the baseline "
             f"is too weak to prove it; record it with more trials: {some_names(stopped)}"
         )
-    if dearer := [name for name, cost in findings.costs.items() if cost.state == "unproved"]:
-        notes.append(f"WARNING: over the cost limit on average, though it could be luck: {some_names(dearer)}")
+    if costlier := [name for name, cost in findings.costs.items() if cost.state == "unproved"]:
+        notes.append(f"WARNING: over the cost limit on average, though it could be luck: {some_names(costlier)}")
     return notes
