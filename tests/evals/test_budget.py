@@ -71,3 +71,11 @@ def test_calls_added_by_hand_count():
 def test_a_cap_that_is_no_amount_is_refused(cap):
     with pytest.raises(UsageError, match="--budget"):
         evaluate(one_call, greetings(1), budget=cap)
+
+
+def test_a_run_inside_a_trial_spends_from_that_trials_budget(provider):
+    def agent(prompt):
+        evaluate(one_call, greetings(9), store="off")
+        return ask(prompt)
+
+    assert (evaluate(agent, greetings(1), budget=3 * CALL_A, store="off").exit_code, provider.billed_calls) == (3, 3)

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from support.agents import HAIKU, _client, ask
+from support.processes import run, write_suite
 from support.provider import Reply
 
 from taximeter import Case, evaluate, expect_max_calls, expect_max_cost, expect_no_tool_calls
@@ -72,3 +73,10 @@ def test_an_agent_cannot_replace_the_process():
         0
     ]
     assert trial.verdict == "error" and "os.execv(...)" in trial.complaints[0]
+
+
+def test_an_exit_handler_cannot_spend_after_a_run_with_a_budget(provider, tmp_path):
+    write_suite(tmp_path, 1)
+    with (tmp_path / "agent.py").open("a") as agent:
+        agent.write("import atexit\natexit.register(ask, 'goodbye')\n")
+    assert (run("eval", "suite.yaml", "--budget", "1", cwd=tmp_path).returncode, provider.billed_calls) == (0, 1)

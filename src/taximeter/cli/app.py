@@ -100,6 +100,8 @@ def main() -> None:
 def _exit(code: int) -> NoReturn:
     if (files := sys.modules.get("taximeter.report.files")) and files.OUTPUT_LOST.is_set():
         code = code or 3
+    if lifecycle := sys.modules.get("taximeter.run.lifecycle"):
+        lifecycle.refuse_later_calls()
     # Python waits for every thread of an agent's pools, even one that hung until its trial timed out.
     watchdog = threading.Timer(_EXIT_GRACE_SECONDS, os._exit, [code])
     watchdog.daemon = True

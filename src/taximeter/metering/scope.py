@@ -85,6 +85,10 @@ def catching_unowned(scope: Scope) -> Iterator[None]:
         _catch_alls.remove(catch_all)
 
 
+def catch_unowned_until_exit(scope: Scope) -> None:
+    _catch_alls.append(replace(scope, attribution="none"))
+
+
 def acting_as(agent: str) -> AbstractContextManager[None]:
     return _changed(agent=agent)
 

@@ -1,5 +1,6 @@
 """The life of a run: one place announces it, makes its trials' meters and has the last word on its verdict."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,9 +17,21 @@ from taximeter.metering.cassettes import Cassettes
 from taximeter.metering.limits import RunLimits
 from taximeter.metering.prompt_overflow import PromptOverflow
 from taximeter.metering.recording import TrialRecording
-from taximeter.metering.scope import catching_unowned, entered, scope_for
+from taximeter.metering.scope import Scope, catch_unowned_until_exit, catching_unowned, entered, owner, scope_for
 from taximeter.metering.trial_meter import TrialMeter
-from taximeter.records import CaseResult, Run, RunKind, Sink, Trace, Trial, TrialId, TurnLog, Verdict, format_dollars
+from taximeter.records import (
+    CaseResult,
+    Run,
+    RunKind,
+    Sink,
+    Stop,
+    Trace,
+    Trial,
+    TrialId,
+    TurnLog,
+    Verdict,
+    format_dollars,
+)
 from taximeter.redaction import redact
 from taximeter.run import notes
 from taximeter.run.hangs import refusing_clean_exit
@@ -31,6 +44,8 @@ from taximeter.run.unclaimed_calls import UnclaimedCalls
 
 _UNOWNED = TrialId("(calls with no owner)", 1)
 
+_had_limited_run = threading.Event()
+
 
 @contextmanager
 def open_run(
@@ -41,10 +56,20 @@ def open_run(
     Runs that share `limits` share a budget, and stop together.
     """
     run = OpenRun(kind, options, sinks, limits)
+    if options.replay or run.limits.budget:
+        _had_limited_run.set()
     with stand_in_keys() if options.replay else nullcontext():
         tap.install()
         with catching_unowned(scope_for(run.unowned)), refusing_clean_exit():
             yield run
+
+
+def refuse_later_calls() -> None:
+    """For a command that is about to exit: no exit handler or leftover thread may get round a cap or a replay."""
+    if _had_limited_run.is_set():
+        limits = RunLimits()
+        limits.halt(Stop("usage", "the run has ended, and under --budget or --replay no call may follow it"))
+        catch_unowned_until_exit(Scope(TrialMeter(limits)))
 
 
 class OpenRun:
@@ -57,7 +82,9 @@ class OpenRun:
         self, kind: RunKind, options: Options, sinks: Sequence[Sink] = (), limits: RunLimits | None = None
     ) -> None:
         self.options = options
-        self.limits = limits or options.limits(handles_errors=kind not in ("chat", "trace"))
+        self.limits = limits or options.limits(
+            handles_errors=kind not in ("chat", "trace"), budget=_enclosing_budget(options)
+        )
         self.record = Run(kind=kind, suite=redact(options.name), variant=options.variant, group=options.group)
         """Only its identity at first, and whole after `finish`."""
         self.started = False
@@ -224,6 +251,13 @@ class OpenRun:
             saved = format_dollars(cost.dollars - cost.spent)
             remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
         return remarks + [remark for part in (self.cassettes, self._budget) if part for remark in part.remarks()]
+
+
+def _enclosing_budget(options: Options) -> Budget | None:
+    """A run that a trial starts, with no cap of its own, spends from that trial's."""
+    scope = owner()
+    budget = scope.meter.limits.budget if scope and scope.meter.trial_id and options.budget_dollars is None else None
+    return budget if isinstance(budget, Budget) else None
 
 
 def cassettes_of(options: Options) -> Cassettes | None:
