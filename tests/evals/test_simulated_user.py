@@ -45,6 +45,13 @@ def test_it_takes_a_second_look_before_it_repeats_itself(provider):
     assert (trial.ended_by, prompts(trial)) == ("user", ["Refund me."])
 
 
+def test_a_decision_after_a_preamble_is_not_sent_to_the_agent(provider):
+    provider.script("Refunded.")
+    leaving = "The conversation is over. DONE: It was refunded."
+    [trial] = evaluate(Agent(), [case(["Refund me.", leaving, leaving])]).trials
+    assert (prompts(trial), trial.notes) == (["Refund me."], ("the simulated user left: It was refunded.",))
+
+
 def test_running_out_of_turns_is_said(provider):
     provider.respond = lambda seen: "Refunded, soon."
     run = evaluate(Agent(), [case(["Well?", "And now?", "Still?"], max_turns=2)])

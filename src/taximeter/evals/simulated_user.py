@@ -32,8 +32,11 @@ Decide whether the conversation is over. Look again at the assistant's last mess
 DONE: what happened to your goal, in one sentence, if it is reached or was finally refused.
 WAITING: your next message, if the assistant needs an answer or a confirmation from you, or has only promised to act."""
 
-_DONE = re.compile(r"\[\s*DONE\s*\]|^\W*DONE\W*$", re.IGNORECASE)
-_DECISION = re.compile(r"\W*(WAITING|DONE)\b[\s*:\]-]*(.*)", re.IGNORECASE | re.DOTALL)
+_DONE = re.compile(r"\[\s*DONE\s*\]|^\W*DONE\W*$|(?-i:\bDONE:)", re.IGNORECASE)
+# The word opens the answer, or stands in capitals after a few words of reasoning.
+_DECISION = re.compile(
+    r"(?:\W*|.*?\b(?=(?-i:WAITING|DONE)\**:))(WAITING|DONE)\b[\s*:\]-]*(.*)", re.IGNORECASE | re.DOTALL
+)
 _SPEAKER = re.compile(r"\A\W*(?:user|you|me|customer)\W*:\s*", re.IGNORECASE)
 _OTHER_SPEAKER = re.compile(r"^\W*assistant\W*:", re.IGNORECASE | re.MULTILINE)
 
