@@ -1,4 +1,4 @@
-"""What the built-in agent, the compactor and the judge send. Users' cassettes replay only while it stays the same."""
+"""What the built-in agent, the compactor, the judge and the simulated user send. Cassettes hold it word for word."""
 
 import json
 import os
@@ -8,9 +8,10 @@ from unittest import mock
 
 from support.provider import FakeProvider, Reply
 
-from taximeter import Agent, Case, ToolCall, Turn, evaluate, expect_judge, knowledge
+from taximeter import Agent, Case, ToolCall, Turn, evaluate, expect_judge, expect_max_calls, knowledge
 
 MODELS = ("anthropic:claude-haiku-4-5", "openai:gpt-4o-mini")
+CLOUD_MODELS = ("gemini:gemini-2.5-flash", "bedrock:global.anthropic.claude-haiku-4-5-20251001-v1:0")
 VERDICT = Reply('{"reason": "It is.", "verdict": "pass"}')
 
 
@@ -71,10 +72,29 @@ def default_models(provider, model):
     assert evaluate(Agent(model), [Case("greets", "Hi", [expect_judge("It is polite")])], store="off").verdict == "pass"
 
 
+def judge_with_context(provider, model):
+    provider.script(Reply("Hello."), VERDICT)
+    examples = [{"prompt": "Hi", "reply": "Go away.", "verdict": "fail", "reason": "It is rude."}]
+    case = Case("greets", "Hi", [expect_judge("It is polite", model, context="Be kind.", examples=examples)])
+    assert evaluate(Agent(model), [case], store="off").verdict == "pass"
+
+
+def simulated_user(provider, model):
+    provider.script("A mug, please.", "Done.", "[DONE]", "DONE: I have a mug.")
+    user = {"goal": "Get a mug", "knows": {"colour": "red"}, "persona": "terse", "model": model}
+    case = Case("buys", user=user, checks=[expect_max_calls(1)])
+    assert evaluate(Agent(model), [case], store="off").verdict == "pass"
+
+
 SCENARIOS = {
     f"{scenario.__name__} on {model}": (scenario, model)
-    for scenario in (plain_agent, agent_with_tools, judge_of_a_subagent, compactor)
-    for model in MODELS
+    for scenarios, models in (
+        ((plain_agent, agent_with_tools, judge_of_a_subagent, compactor), MODELS),
+        ((judge_with_context, simulated_user), MODELS[:1]),
+        ((plain_agent, agent_with_tools), CLOUD_MODELS),
+    )
+    for scenario in scenarios
+    for model in models
 } | {"default_models": (default_models, None)}
 
 
