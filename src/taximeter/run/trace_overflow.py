@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from taximeter.records import Call, DeferredTrace, Message, ToolCall, ToolSpec, Trial
 
-_CALLS_IN_MEMORY = 500
+_CALLS_IN_MEMORY = 100
 _RECORDS: tuple[type, ...] = (Call, Message, ToolCall, ToolSpec)
 _NAMES = {kind: [each.name for each in fields(kind)] for kind in _RECORDS}
 _VALUES = {kind: attrgetter(*names) for kind, names in _NAMES.items()}
