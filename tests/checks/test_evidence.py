@@ -56,6 +56,8 @@ TRACES = {
     "request": first(gaps=("request",), messages=()),
     "reply": extra(**USAGE, gaps=("reply",)),
     "tools": first(gaps=("tools",)),
+    "choices": first(settings={"n": 2}, offered_tools=(ToolSpec("search", "", {}),)),
+    "background": extra(**USAGE | {"api": "responses"}, raw_stop_reason="queued"),
     "results": first(gaps=("results",), tool_calls=(replace(SEARCH, result=None),)),
     "parent": first(gaps=("parent",)),
     "redacted": searching_twice(gaps=("redacted",)),
@@ -65,7 +67,7 @@ TRACES = {
     "no text": trial(without_text(FIRST), without_text(LAST), reply="[text not kept]", stored=True),
 }
 UNCOUNTED = {"unseen", "untraced"}
-TOOLS = UNCOUNTED | {"unread", "cut", "lost", "reply", "tools"}
+TOOLS = UNCOUNTED | {"unread", "cut", "lost", "reply", "tools", "choices", "background"}
 ARGUMENTS = TOOLS | {"redacted", "redacted by a released cassette", "no text"}
 TOKENS = UNCOUNTED | {"unread", "cut", "lost", "no final usage", "no usage"}
 WORDS = {"redacted reply", "no text"}

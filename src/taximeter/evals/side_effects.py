@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 
+from taximeter.evals.checks.evidence import asks_for_several_choices
 from taximeter.metering.interceptor import Interceptor
 from taximeter.records import Call
-from taximeter.wire.apis.registry import APIS
-from taximeter.wire.lenient_json import field_at
 from taximeter.wire.shapes import ParsedResponse
 
 _LEAST_LIKENESS = 0.6
@@ -79,8 +78,7 @@ def blind_spot(parsed: ParsedResponse, call: Call, is_forbidden: Callable[[str],
     """Why this response might hold a call to a forbidden tool that the trace does not show."""
     if any(is_forbidden(tool.name) for tool in call.offered_tools):
         # Only an answer's first choice is read, and a background answer is fetched where nothing watches.
-        paths = [path for api in APIS.values() for path in api.choices_fields]
-        if any(field_at(call.settings, path) not in (None, 1) for path in paths):
+        if asks_for_several_choices(call):
             return "the agent asks for several choices"
         if call.settings.get("background"):
             return "the agent asks for a background response"

@@ -16,6 +16,8 @@ from taximeter.records import Call, Trace
 from taximeter.records.call import UNSEEN, is_retrieval, is_unread
 from taximeter.records.trial import NOT_KEPT
 from taximeter.redaction import REDACTED
+from taximeter.wire.apis.registry import APIS
+from taximeter.wire.lenient_json import field_at
 from taximeter.wording import counted, listed
 
 
@@ -51,6 +53,7 @@ REDACTION_MARK = re.compile("|".join(map(re.escape, (REDACTED, NOT_KEPT, "[not e
 """What stands for a key that was cut out, or for a text that a no-text store or an export left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.
 _MEDIA_PATH = re.compile(r"/(audio|images|videos|moderations|embeddings|rerank)(/|$)")
+_CHOICES_FIELDS = {path for api in APIS.values() for path in api.choices_fields}
 # A provider adds start and end marks to a text that it embeds, and may name the task.
 _TOKENS_AROUND_A_TEXT = 16
 
@@ -110,6 +113,11 @@ def most_cost(call: Call) -> Decimal | None:
     return tokens * call.rates["input"] / 1_000_000
 
 
+def asks_for_several_choices(call: Call) -> bool:
+    """The trace has only the first of them, and the agent may act on another."""
+    return any(field_at(call.settings, path) not in (None, 1) for path in _CHOICES_FIELDS)
+
+
 def _reply_shortfall(trace: TimedTrace, reply: str) -> str | None:
     steps = steps_of(trace)
     last = steps[-1] if steps else Call(api="manual")
@@ -151,6 +159,10 @@ def _of_content(calls: Sequence[Call], position: int) -> Iterator[_Shortfall]:
         yield _Shortfall(_OF_A_RESPONSE | Need.REQUESTS, "taximeter could not read {}")
     if _is_cut(call) and not _was_replaced(call, calls[position + 1 :]):
         yield _Shortfall(_OF_A_RESPONSE, "the response to {} was cut or lost")
+    if call.api == "responses" and call.raw_stop_reason in ("queued", "in_progress") and call.complete:
+        yield _Shortfall(_OF_A_RESPONSE, "the answer to {} came in the background, where taximeter does not read it")
+    if call.offered_tools and asks_for_several_choices(call):
+        yield _Shortfall(_OF_A_RESPONSE & ~Need.WORDS, "only the first of several choices was read for {}")
     if "request" in call.gaps:
         # A tool's result is only ever seen in the request that follows it.
         earlier = (asked for other in calls[:position] for asked in other.tool_calls)
