@@ -29,7 +29,7 @@ _YAML_HINTS = {
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenCollection:
     """A mapping or list whose end has not been reached."""
 
     node: Map | Seq
@@ -43,12 +43,12 @@ class _Open:
 class _Builder:
     def __init__(self) -> None:
         self.root: Any = None
-        self._open: list[_Open] = []
+        self._open: list[_OpenCollection] = []
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = 0
 
     def start(self, node: Map | Seq, anchor: str | None = None) -> None:
-        self._open.append(_Open(node, anchor, self._size))
+        self._open.append(_OpenCollection(node, anchor, self._size))
         self._grow(1, 0, node.origin)
 
     def end(self) -> None:
