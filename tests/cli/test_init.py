@@ -113,6 +113,12 @@ def test_the_starter_is_on_the_sdk_that_there_is_a_key_for(provider, monkeypatch
     assert without not in WORKFLOW.read_text()
 
 
+def test_the_starter_takes_a_model_as_the_manual_spells_it(provider):
+    taximeter("init")
+    taximeter("eval", "suite.yaml", "-k", "greets", "--model", "anthropic:claude-sonnet-4-5")
+    assert [seen.model for seen in provider.requests] == ["claude-sonnet-4-5"]
+
+
 def test_given_an_agent_it_writes_a_suite_that_runs_it(provider):
     Path("my: bot.py").write_text(PLAIN_AGENT)
     taximeter("init", "evals", "--agent", "my: bot.py:ask")
