@@ -79,3 +79,13 @@ def test_a_run_inside_a_trial_spends_from_that_trials_budget(provider):
         return ask(prompt)
 
     assert (evaluate(agent, greetings(1), budget=3 * CALL_A, store="off").exit_code, provider.billed_calls) == (3, 3)
+
+
+def test_a_run_inside_a_replayed_trial_sends_nothing(provider, tmp_path):
+    def agent(prompt):
+        with contextlib.suppress(UsageError):
+            evaluate(one_call, greetings(1), store="off")
+        return ask(prompt)
+
+    assert evaluate(agent, greetings(1), record=tmp_path, store="off").exit_code == 0
+    assert (evaluate(agent, greetings(1), replay=tmp_path, store="off").exit_code, provider.billed_calls) == (3, 2)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from taximeter.errors import UsageError
 from taximeter.evals.cases import Case
 from taximeter.evals.suite import Suite
 from taximeter.metering import tap
@@ -55,6 +56,7 @@ def open_run(
 
     Runs that share `limits` share a budget, and stop together.
     """
+    _refuse_live_run_in_a_replay(options)
     run = OpenRun(kind, options, sinks, limits)
     if options.replay or run.limits.budget:
         _had_limited_run.set()
@@ -251,6 +253,15 @@ class OpenRun:
             saved = format_dollars(cost.dollars - cost.spent)
             remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
         return remarks + [remark for part in (self.cassettes, self._budget) if part for remark in part.remarks()]
+
+
+def _refuse_live_run_in_a_replay(options: Options) -> None:
+    if (scope := owner()) and scope.meter.replaying and not options.replay:
+        problem = (
+            "a run was started inside a replayed trial, and would call the provider: give it a `replay` of its own"
+        )
+        scope.meter.note_problem(problem)
+        raise UsageError(problem)
 
 
 def _enclosing_budget(options: Options) -> Budget | None:
