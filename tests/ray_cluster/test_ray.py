@@ -142,8 +142,8 @@ def test_a_killed_worker_loses_only_its_call_in_flight(provider, tmp_path, on_ra
         return GREETING
 
     provider.respond = respond
-    # So tight that a reservation which was never released would hold the last call for ever.
-    result = report(tmp_path, *on_ray, "-j", "1", "--budget", 7 * CALL_A)
+    # There must be room for the lost call, which counts for what was reserved.
+    result = report(tmp_path, *on_ray, "-j", "1", "--budget", "0.01")
     assert [case["verdict"] for case in result["cases"]] == ["pass"] * 3
     assert (Decimal(result["cost"]), result["cost_complete"], len(provider.requests)) == (6 * CALL_A, False, 7)
     assert ["worker died" in call["error"] for call in result["other_calls"]] == [True]
