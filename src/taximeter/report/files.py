@@ -54,6 +54,8 @@ def give_up_on(stream: TextIO, error: OSError) -> None:
 
 
 def _problem(path: Path) -> str | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # From Python 3.14 on, the tests below hide errors such as a name that is too long.
     if path.is_dir():
         return "it is a folder"
     if path.exists() and not os.access(path, os.W_OK):
