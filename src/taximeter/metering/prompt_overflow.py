@@ -1,14 +1,13 @@
 """Moves the old prompts of a chat or a traced program to a temporary file, so that its memory stays flat."""
 
 import pickle
-import tempfile
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import IO, Any, overload
+from typing import Any, overload
 
+from taximeter.metering.overflow_file import OverflowFile
 from taximeter.records import Call
 
 # The tree looks this far back for the call that a request continues.
@@ -25,7 +24,7 @@ class PromptOverflow:
         self._written: deque[dict[int, tuple[object, int]]] = deque(maxlen=_CONVERSATIONS)
         """The parts of the last prompts that were written, with their offsets, by `id()`."""
         self._last_read: dict[int, Any] = {}
-        self._file: IO[bytes] | None = None
+        self._file = OverflowFile()
         self._lock = threading.Lock()
 
     def add(self, call: Call) -> str | None:
@@ -45,8 +44,8 @@ class PromptOverflow:
         with self._lock:
             if (offset := self._offsets.get(call.id)) is None:
                 return call
-            offsets, known = self._read(offset), self._last_read
-            self._last_read = {each: known[each] if each in known else self._read(each) for each in offsets}
+            offsets, known = self._file.read(offset), self._last_read
+            self._last_read = {each: known[each] if each in known else self._file.read(each) for each in offsets}
             system, tools, *messages = (self._last_read[each] for each in offsets)
         return replace(call, system=system, offered_tools=tools, messages=tuple(messages))
 
@@ -60,18 +59,7 @@ class PromptOverflow:
         return offset
 
     def _write(self, value: object) -> int:
-        if self._file is None:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the trace that needs it
-            weakref.finalize(self, self._file.close)
-        offset = self._file.seek(0, 2)
-        pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
-        self._file.flush()
-        return offset
-
-    def _read(self, offset: int) -> Any:
-        assert self._file is not None
-        self._file.seek(offset)
-        return pickle.load(self._file)
+        return self._file.append(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
 
 
 class CallsOnDemand(Sequence[Call]):

@@ -2,14 +2,12 @@
 
 import io
 import pickle
-import tempfile
-import threading
-import weakref
 from dataclasses import fields, replace
 from functools import partial
 from operator import attrgetter
-from typing import IO, Any
+from typing import Any
 
+from taximeter.metering.overflow_file import OverflowFile
 from taximeter.records import Call, DeferredTrace, Message, ToolCall, ToolSpec, Trial
 
 _CALLS_IN_MEMORY = 100
@@ -23,8 +21,7 @@ class TraceOverflow:
 
     def __init__(self) -> None:
         self._room = _CALLS_IN_MEMORY
-        self._lock = threading.Lock()
-        self._file: IO[bytes] | None = None
+        self._file = OverflowFile()
 
     def keep(self, trial: Trial) -> Trial:
         """The same trial, with its trace read back on use once memory's share is taken."""
@@ -32,27 +29,10 @@ class TraceOverflow:
         if self._room >= 0 or isinstance(trial.trace, DeferredTrace):
             return trial
         try:
-            offset = self._append(_pickled(tuple(trial.trace)))
+            offset = self._file.append(_pickled(tuple(trial.trace)))
         except (OSError, pickle.PicklingError, TypeError, AttributeError):
             return trial
-        return replace(trial, trace=DeferredTrace(partial(self._read, offset), trial.cost))
-
-    def _append(self, data: bytes) -> int:
-        with self._lock:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as any trace that needs it
-                weakref.finalize(self, self._file.close)
-            offset = self._file.seek(0, 2)
-            self._file.write(data)
-            self._file.flush()
-            return offset
-
-    def _read(self, offset: int) -> tuple[Call, ...]:
-        assert self._file is not None
-        with self._lock:
-            self._file.seek(offset)
-            calls: tuple[Call, ...] = pickle.load(self._file)
-            return calls
+        return replace(trial, trace=DeferredTrace(partial(self._file.read, offset), trial.cost))
 
 
 def _pickled(calls: tuple[Call, ...]) -> bytes:
