@@ -14,10 +14,11 @@ from taximeter.evals.tool_rules import StopAt
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, Stop, Trial, TrialId
 from taximeter.run.lifecycle import OpenRun
+from taximeter.run.live_trial import LiveTrial
 from taximeter.run.plan import Plan
 from taximeter.run.reruns import EarlierAttempts
 from taximeter.run.scheduler import Scheduler
-from taximeter.run.trial import Attempt, LiveTrial
+from taximeter.run.trial import Attempt
 
 G = TypeVar("G", bound=Guard)
 

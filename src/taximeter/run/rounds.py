@@ -15,10 +15,11 @@ from taximeter.metering.trial_meter import TrialMeter
 from taximeter.models.clients import clients_for_volume
 from taximeter.records import CaseResult, Run, Trial, TrialId
 from taximeter.run.lifecycle import OpenRun
+from taximeter.run.live_trial import LiveTrial
 from taximeter.run.plan import Plan
 from taximeter.run.reruns import EarlierAttempts
 from taximeter.run.scheduler import Scheduler
-from taximeter.run.trial import Attempt, LiveTrial, TrialInProgress
+from taximeter.run.trial import Attempt, TrialInProgress
 
 _LARGE_RUN_TRIALS = 64
 

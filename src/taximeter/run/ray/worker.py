@@ -15,12 +15,13 @@ from taximeter.metering.scope import catching_unowned, scope_for
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, SavedResponse, TrialId
 from taximeter.redaction import redact
+from taximeter.run.live_trial import LiveTrial
 from taximeter.run.options import compiled
 from taximeter.run.plan import Plan, pricer_of
 from taximeter.run.ray.driver_client import DriverClient, Question, Reply, WorkerLimits
 from taximeter.run.ray.shipping import Shipment
 from taximeter.run.suite_files import load_suites
-from taximeter.run.trial import Attempt, LiveTrial
+from taximeter.run.trial import Attempt
 
 
 @dataclass(frozen=True, slots=True)
