@@ -1,19 +1,23 @@
 """Keeps a conversation as a case: the one under way in a chat, or a trial of a stored run."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 from taximeter.errors import NoVerdictError, UsageError, did_you_mean
 from taximeter.evals.checks.base import SyncCheck, visible_calls
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.proposals import AnsweredTurn, propose_case
-from taximeter.evals.suites.saving import NameTakenError, agent_named_in, append_case, case_as_written
+from taximeter.evals.suites.saving import NameTakenError, append_case, case_as_written
 from taximeter.evals.suites.yaml_writer import CaseData, block_lines
 from taximeter.records import CaseResult, Run, Trace, Trial
 from taximeter.redaction import REDACTED, holds_secret, redact
 from taximeter.report.text import labelled, printable
+
+_SUITE_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,8 @@ def save_case(
         raise
     except UsageError as error:
         return SavedCase(block_lines(case), problem=str(error), remarks=remarks)
+    if not (agent or suite.load_agent or suite.command or suite.service):
+        remarks = [*remarks, f"to run it, {path} needs an agent, command or service"]
     return SavedCase(block_lines(case), file, remarks=[*remarks, *_shared_complaints(suite, turns)])
 
 
@@ -60,27 +66,41 @@ def save_trial(run: Run, case_name: str, number: int | None, name: str | None, p
     ]
     if not turns or not all(turn.prompt.strip() for turn in turns):
         raise UsageError(f"{result.name!r} cannot be saved: the run does not hold what the user said in it")
-    source = Path(run.suite.partition(" -")[0])
-    path = path or (source if run.kind in ("eval", "baseline") and source.suffix != ".py" else Path("suite.yaml"))
-    written = case_as_written(source, result.name) if run.kind in ("eval", "baseline") else None
-    name, remarks = name or (f"{result.name} (trial {trial.number})" if written else result.name), []
-    if written and "user" in written and source.resolve() == path.resolve():
+    source, written = _source_of(run, result.name)
+    path, remarks = path or source or Path("suite.yaml"), []
+    title = name or (written["name"] if written else result.name)
+    if source and written and "user" in written and source.resolve() == path.resolve():
         kept = {key: value for key, value in written.items() if key not in ("name", "user", "prompt", "turns")}
-        case: CaseData = {"name": name, "turns": [{"prompt": redact(turn.prompt)} for turn in turns], **kept}
+        case: CaseData = {"name": title, "turns": [{"prompt": redact(turn.prompt)} for turn in turns], **kept}
     else:
-        case = propose_case(name, turns, with_cost=not any(call.priced_as for call in calls))
+        case = propose_case(str(title), turns, with_cost=not any(call.priced_as for call in calls))
         remarks.append("its checks say what the agent did in this conversation; change them to say what it should do")
-    saving = save_case(case, turns, path, None, remarks)
-    if saving.file and saving.file == path and agent_named_in(path) is None and not written:
-        return SavedCase(
-            saving.yaml, path, remarks=[*saving.remarks, f"to run it, {path} needs an agent, command or service"]
-        )
-    return saving
+    try:
+        return save_case(case, turns, path, None, remarks)
+    except NameTakenError:
+        if name:
+            raise
+        return save_case({**case, "name": f"{case['name']} (trial {trial.number})"}, turns, path, None, remarks)
+
+
+def _source_of(run: Run, case_name: str) -> tuple[Path | None, CaseData | None]:
+    """The suite file that a case came from, unless it is Python, and the case as it is written there."""
+    # A run's name is its suites' paths and its flags, joined by spaces. A path may hold spaces too.
+    words = run.suite.split(" ") if run.kind in ("eval", "baseline") else []
+    names = (" ".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2))
+    files = [Path(name) for name in names if name.lower().endswith(_SUITE_SUFFIXES) and os.path.isfile(name)]  # noqa: PTH113
+    for file in files:
+        # A name that two suites share has its suite in front.
+        if written := case_as_written(file, case_name.removeprefix(f"{file}: ")):
+            return file, written
+    return files[0] if len(files) == 1 else None, None
 
 
 def _case_named(run: Run, part: str) -> CaseResult:
     found = [case for case in run.cases if case.name == part]
     found = found or [case for case in run.cases if part.casefold() in case.name.casefold()]
+    if len(found) > 1 and not part:
+        raise UsageError(f"run {run.id} has {len(found)} cases; name one, as in {found[0].name!r}")
     if len(found) > 1:
         raise UsageError(f"{part!r} is in the names of {len(found)} cases of run {run.id}; give more of the name")
     if not found:
