@@ -130,3 +130,10 @@ def test_baseline_update_records_only_new_and_edited_cases(taximeter, provider, 
     assert [name for name in after if after[name] != before.get(name)] == ["case 1", "new"]
     assert (after["new"]["trials"], provider.billed_calls) == (3, 24 + 6)
     assert "0 recorded, 12 kept" in taximeter("baseline suite.yaml -o baseline.json --update").stdout
+
+
+def test_a_key_in_a_setting_stays_out_of_the_variants_names(taximeter, tmp_path):
+    keys = ",".join(f"sk-ant-api03-{letter * 24}" for letter in "AB")
+    shown = taximeter(f"compare suite.yaml -k 'case 0' --set tone={keys} --json out.json --markdown out.md").stdout
+    assert "tone=[redacted] #2 costs the same" in shown and "sk-ant-api03" not in shown
+    assert not any(b"sk-ant-api03" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

@@ -16,6 +16,7 @@ from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
 from taximeter.records import Run, Sink
 from taximeter.records.run import new_run_id
+from taximeter.redaction import holds_secret, redact
 from taximeter.run.evaluating import gate_for
 from taximeter.run.lifecycle import OpenRun, open_run
 from taximeter.run.options import Options
@@ -57,7 +58,10 @@ def variants_of(models: Sequence[str], settings: Sequence[str]) -> list[Variant]
         words = [
             value if name == "model" else f"{name}={value}" for name, value in chosen.items() if len(axes[name]) > 1
         ]
-        variants.append(Variant(" ".join(words), chosen.pop("model", None), chosen))
+        label = " ".join(words)
+        if holds_secret(label):  # Without their keys, two variants may read the same.
+            label = f"{redact(label)} #{len(variants) + 1}"
+        variants.append(Variant(label, chosen.pop("model", None), chosen))
     if len(variants) < 2:
         raise UsageError("compare needs two variants or more: --model A --model B, or --set NAME=X,Y")
     return variants
