@@ -5,6 +5,7 @@ import os
 import sys
 import time
 
+import httpx2
 import pytest
 from support.agents import assistant, calculator
 from support.provider import BEDROCK_TOKEN, GREETING, VERTEX_TOKEN, Drop, Failure, Reply
@@ -162,3 +163,12 @@ def test_what_is_missing_is_named_before_anything_is_sent(provider, monkeypatch,
     with pytest.raises(UsageError, match=message):
         evaluate(Agent(model), [Case("sum", "hi", [expect_tool_call("calculator")])])
     assert provider.requests == []
+
+
+def test_a_connection_error_with_no_message_is_named(provider, monkeypatch):
+    async def time_out(*arguments):
+        raise httpx2.ConnectTimeout("")
+
+    monkeypatch.setattr(cloud.CloudModel, "_post", time_out)
+    with pytest.raises(AgentError, match=r"cannot reach gemini:\S+ ConnectTimeout$"):
+        Agent(GEMINI).send("Hi")

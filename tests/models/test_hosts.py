@@ -12,6 +12,7 @@ from taximeter import (
     AgentError,
     Case,
     ToolCall,
+    UsageError,
     evaluate,
     expect_judge,
     expect_no_tool_calls,
@@ -210,3 +211,10 @@ def test_a_cut_summary_replays_as_it_was_recorded(provider, monkeypatch, tmp_pat
         evaluate(agent, [SUM], record=tmp_path)
     [trial] = evaluate(agent, [SUM], replay=tmp_path).trials
     assert (trial.verdict, trial.turns[0].reply, len(trial.trace)) == ("pass", "Done.", 4 + asked_again)
+
+
+@pytest.mark.parametrize("host", ["localhost:port", "[::1", "ftp://localhost"])
+def test_an_ollama_host_that_is_no_address_is_refused(monkeypatch, host):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    with pytest.raises(UsageError, match="OLLAMA_HOST must be"):
+        Agent("ollama:qwen3")

@@ -53,7 +53,7 @@ class CloudModel(HostedModel):
                 response = await self._post(url, content)
             except httpx2.TransportError as error:
                 if (pause := next(pauses, None)) is None:
-                    raise AgentError(f"cannot reach {self.label}: {error or type(error).__name__}") from None
+                    raise AgentError(f"cannot reach {self.label}: {str(error) or type(error).__name__}") from None
             else:
                 parsed = await self._read(response, url, request)
                 if response.is_success or not (fault := parsed.fault):

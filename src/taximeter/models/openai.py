@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from taximeter.errors import UsageError
+from taximeter.metering.base_urls import base_urls
 from taximeter.models.clients import shared_client
 from taximeter.models.fixes import VALID_NAME, lacks_items
 from taximeter.models.hosted import key_from, recorded_requests
@@ -105,10 +106,10 @@ class OllamaModel(OpenAIModel):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         host = os.environ.get("OLLAMA_HOST") or "127.0.0.1"
-        if "://" not in host:
-            host = f"http://{host}" if urlsplit(f"//{host}").port else f"http://{host}:11434"
-        self._base_url = f"{host.rstrip('/').removesuffix('/v1')}/v1"
-        in_the_cloud = urlsplit(host).hostname == "ollama.com" or name.endswith("cloud")
+        if not (url := base_urls({"OLLAMA_HOST": host}).get("OLLAMA_HOST")):
+            raise UsageError("OLLAMA_HOST must be a host or a URL, such as 127.0.0.1:11434")
+        self._base_url = f"{url.rstrip('/').removesuffix('/v1')}/v1"
+        in_the_cloud = urlsplit(url).hostname == "ollama.com" or name.endswith("cloud")
         self.provider = None if in_the_cloud else "ollama"
 
     def check(self) -> None:

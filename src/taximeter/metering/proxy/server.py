@@ -79,7 +79,7 @@ class Proxy:
     def open_route(self, scope: Scope, settings: Mapping[str, str]) -> Route:
         """A route that lasts as long as the proxy."""
         if scope.meter.limits.sign_bedrock and not scope.meter.replaying and not find_spec("botocore"):
-            raise UsageError("--sign-bedrock needs botocore: pip install botocore")
+            raise UsageError("--sign-bedrock needs the extra `bedrock`: pip install 'taximeter[bedrock]'")
         # A signed request to a local server passes no HTTPS proxy. It stays valid through a port that only relays it.
         served = {upstream.variable for upstream in upstreams_in(settings, scope.meter)}
         unread = {name: url for name, url in base_urls(settings).items() if name not in served and _is_local_http(url)}
