@@ -1,42 +1,22 @@
 """The paired interval: its coverage by simulation, and published figures."""
 
 import csv
-import random
 from collections import defaultdict
 from decimal import Decimal
 
 import pytest
+from support.interval_coverage import POPULATIONS, coverage
 
 from taximeter.compare.figures import compare
-from taximeter.compare.paired import paired_difference
 from taximeter.records import Call, CaseResult, Run, Trace, Trial
 
-# Kinds of case, each as its share of the population and its pass rates before and after.
-POPULATIONS = {
-    "alike": [(1, 0.7, 0.7)],
-    "nearly perfect": [(1, 0.99, 0.97)],
-    "a few cases break": [(0.9, 1, 1), (0.1, 1, 0)],
-    "many cases break": [(0.72, 1, 1), (0.28, 1, 0)],
-    "noisy, and a few break": [(0.92, 0.9, 0.9), (0.08, 1, 0)],
-    "mixed": [(0.5, 0.95, 0.9), (0.3, 0.5, 0.7), (0.2, 0.1, 0.1)],
-}
 
-
-@pytest.mark.parametrize("population", POPULATIONS)
+@pytest.mark.parametrize(
+    "population", ["alike", "nearly perfect", "10% break", "28% break", "noisy, and 4% break", "mixed"]
+)
 @pytest.mark.parametrize(("cases", "trials", "others"), [(10, 1, 1), (10, 3, 3), (40, 1, 2)])
 def test_all_the_intervals_together_cover_the_truth(population, cases, trials, others):
-    kinds, chance = POPULATIONS[population], random.Random(1)
-    truth = sum(share * (after - before) for share, before, after in kinds)
-
-    def rate(probability):
-        return sum(chance.random() < probability for _ in range(trials)) / trials
-
-    def covers():
-        drawn = [(rate(before), after) for _, before, after in chance.choices(kinds, [k[0] for k in kinds], k=cases)]
-        found = (paired_difference([rate(after) - seen for seen, after in drawn], others) for _ in range(others))
-        return all(each.low <= truth <= each.high for each in found)
-
-    assert sum(covers() for _ in range(400)) >= 0.93 * 400
+    assert coverage(POPULATIONS[population], cases, trials, others, rounds=400) >= 0.93
 
 
 def runs_in(path):
