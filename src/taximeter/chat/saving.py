@@ -8,7 +8,8 @@ from itertools import combinations
 from pathlib import Path
 
 from taximeter.errors import NoVerdictError, UsageError, did_you_mean
-from taximeter.evals.checks.base import SyncCheck, visible_calls
+from taximeter.evals.checks.base import SyncCheck
+from taximeter.evals.checks.trial_trace import visible_calls
 from taximeter.evals.suite import Suite
 from taximeter.evals.suites.proposals import AnsweredTurn, propose_case
 from taximeter.evals.suites.saving import NameTakenError, append_case, case_as_written

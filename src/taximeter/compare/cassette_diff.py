@@ -7,19 +7,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from itertools import zip_longest
+from os.path import commonprefix
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from taximeter.errors import UsageError
-from taximeter.evals.checks.base import visible_calls
+from taximeter.evals.checks.trial_trace import visible_calls
 from taximeter.evals.diagnosis.noise import Patterns, masked, masked_route
 from taximeter.evals.diagnosis.routes import Route, Step, every_step, route_of
 from taximeter.evals.diagnosis.setups import setup_changes, setups_of
 from taximeter.metering.cassettes.traces import read_cassettes
-from taximeter.records import Call, Cost, format_dollars
+from taximeter.records import Call, Cost
 from taximeter.report.files import open_report
 from taximeter.report.json_report import write_document
+from taximeter.report.lines import amount
 from taximeter.report.markdown import code, fence, table
 from taximeter.report.text import labelled, one_line
 from taximeter.wording import counted
@@ -124,10 +126,7 @@ class CassetteDiff:
         if not was.calls and not now.calls:
             return "no case to compare"
         rise = f" ({now.dollars / was.dollars - 1:+.0%})" if was.complete and now.complete and was.dollars else ""
-        before, after = (
-            format_dollars(c.dollars) if c.complete else str(c) if c.dollars else "unknown" for c in self.costs
-        )
-        return f"{before} -> {after}{rise} for one trial of each case that both have"
+        return f"{amount(was)} -> {amount(now)}{rise} for one trial of each case that both have"
 
 
 def diff_cassettes(first: str, second: str | None, ignore: Patterns = ()) -> CassetteDiff:
@@ -224,7 +223,7 @@ def _prompts(calls: Sequence[Call]) -> str:
 
 def _excerpts(one: str, other: str) -> list[str]:
     """Both from a little before where they part."""
-    same = next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+    same = len(commonprefix([one, other]))  # noqa: RUF071 (of texts, not of paths)
     start = max(0, same - _LONGEST_EXCERPT // 2) if max(len(one), len(other)) > _LONGEST_EXCERPT else 0
     return [("..." if start else "") + one_line(text[start:], _LONGEST_EXCERPT) or "(none)" for text in (one, other)]
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import yaml
 
+from taximeter.compare.figures import KINDS_WITH_A_PASS_RATE
 from taximeter.costs.analysis import CostAnalysis
 from taximeter.costs.rise import split_rise
 from taximeter.costs.savings import Savings
@@ -21,10 +22,8 @@ from taximeter.evals.gate.exact import Table, fisher_p
 from taximeter.records import Cost, Run, Trial
 from taximeter.report.comparison import CaseChange, RunDiff, SideTotals
 from taximeter.store.reader import Store
-from taximeter.store.textless import NOT_KEPT
 from taximeter.textfiles import read_text
 
-_EVAL_KINDS = ("eval", "baseline", "grade")
 _RUNS_SEARCHED = 1000
 _NOTABLE_RISE_PERCENT = 10
 _LUCK = 0.05
@@ -47,7 +46,7 @@ class DiffSide:
             return cls(f"baseline {ref} of {baseline.suite}", baseline)
         store = Store.open()
         run = store.load(ref)
-        has_text = not any(turn.prompt == NOT_KEPT for trial in run.trials for turn in trial.turns)
+        has_text = store.keeps_text(run.id)
         label = f"run {run.id} of {run.suite}" + ("" if has_text else " (stored without text, so not diagnosed)")
         return cls(label, Baseline.from_run(run, store.fingerprints(run.id)), run, has_text)
 
@@ -94,7 +93,7 @@ def _latest(beside: DiffSide | None) -> str:
     runs = Store.open().runs(limit=_RUNS_SEARCHED, suite=beside.baseline.suite if beside else None)
     taken = beside.run.id if beside and beside.run is not None else None
     for run in sorted(runs, key=lambda run: run.kind == "grade"):
-        if run.kind in _EVAL_KINDS and run.id != taken:
+        if run.kind in KINDS_WITH_A_PASS_RATE and run.id != taken:
             return run.id
     missing = f"no stored run to compare with {beside.label}" if beside else "no eval is stored yet"
     raise UsageError(f"{missing}; name two runs or baseline files")

@@ -12,6 +12,7 @@ from taximeter.evals.gate.verdicts import some_names
 from taximeter.records import CaseResult, Cost, Run, Trial, Verdict
 from taximeter.wording import counted
 
+KINDS_WITH_A_PASS_RATE = ("eval", "baseline", "grade")
 _SLOW = 0.95
 _DIGITS = Decimal("1e-12")
 

@@ -11,6 +11,7 @@ from itertools import product
 from os import PathLike
 from pathlib import Path
 
+from taximeter.compare.figures import KINDS_WITH_A_PASS_RATE
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
@@ -96,7 +97,7 @@ def stored_variants(refs: Sequence[str]) -> tuple[list[Run], list[Mapping[str, s
     if len({run.id for run in runs}) < max(len(runs), 2):
         raise UsageError("compare needs two different runs or more, or a suite; `taximeter runs` lists the runs")
     for run in runs:
-        if run.kind not in ("eval", "baseline", "grade"):
+        if run.kind not in KINDS_WITH_A_PASS_RATE:
             raise UsageError(f"run {run.id} is of the kind {run.kind}, which has no pass rate to compare")
     return runs, [store.fingerprints(run.id) for run in runs]
 

@@ -1,13 +1,12 @@
 """A model that plays the user: it pursues a goal, gives facts when asked for them, and says when it is done."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from taximeter.errors import NoVerdictError, UsageError
-from taximeter.evals.checks.base import clipped, quoted
+from taximeter.evals.checks.base import as_json, clipped, quoted
 from taximeter.metering.scope import in_role
 from taximeter.models.choose import DEFAULT_MODEL, resolve_model
 from taximeter.models.protocol import HistoryEntry, Model, Request
@@ -72,7 +71,8 @@ class SimulatedUser:
         return _message(decision[2] if decision else answer)
 
     async def _ask(self, turns: Sequence[TurnLog], task: str) -> str:
-        said = [f"{who}: {_one_line(text)}" for t in turns for who, text in (("You", t.prompt), ("Assistant", t.reply))]
+        # As JSON, so that a reply cannot fake a line of the conversation.
+        said = [f"{who}: {as_json(text)}" for t in turns for who, text in (("You", t.prompt), ("Assistant", t.reply))]
         question = "\n".join(["The conversation so far:", *said, "", task]) if turns else task
         request = Request(
             system=self._system(opening=not turns), history=[HistoryEntry(Message("user", question))], must_finish=True
@@ -93,18 +93,13 @@ class SimulatedUser:
         facts = self.knows
         if not isinstance(facts, str):
             facts = "\n".join(
-                f"- {name}: {fact if isinstance(fact, str) else _one_line(fact)}" for name, fact in facts.items()
+                f"- {name}: {fact if isinstance(fact, str) else as_json(fact)}" for name, fact in facts.items()
             )
         return _SYSTEM.format(
             goal=self.goal,
             persona=f"\nYour manner: {self.persona}" if self.persona else "",
             facts=f"\nWhat you know:\n{facts}" if facts and not opening else "",
         )
-
-
-def _one_line(value: object) -> str:
-    """As JSON, so that a reply cannot fake a line of the conversation."""
-    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _message(answer: str) -> str:

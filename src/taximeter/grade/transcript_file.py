@@ -60,7 +60,7 @@ def _transcript(line: Any, origin: str, pricer: Pricer, copies: Counter[str]) ->
     # Two lines that are alike were still paid for twice.
     digest = hashlib.sha256(json.dumps(line, sort_keys=True).encode()).hexdigest()
     copies[digest] += 1
-    conversation = _Conversation(line, pricer, f"{digest} {copies[digest]}")
+    conversation = _LineReader(line, pricer, f"{digest} {copies[digest]}")
     turns = tuple(turn for turn in conversation.turns if turn.reply is not None)
     past_failure = (
         None if conversation.calls else PastFailure("error", (Complaint(f"{origin} has no assistant message"),))
@@ -81,7 +81,7 @@ def _name(name: Any) -> str | None:
     return None if name is None else str(name).strip() or None
 
 
-class _Conversation:
+class _LineReader:
     """Builds the calls and turns of one line. Its `identity` is what their ids are made from."""
 
     def __init__(self, line: Json, pricer: Pricer, identity: str) -> None:

@@ -49,7 +49,7 @@ def trial_span(run: Run, trial: Trial, *, include_text: bool) -> Span:
         start=start,
         end=start + trial.seconds,
         attributes={**_about(run), **_total("taximeter.trial", Cost.of(calls)), **_conversation(trial, include_text)},
-        children=_SpanTree(run.id, key, calls, include_text).top(),
+        children=_SpanBuilder(run.id, key, calls, include_text).top(),
     )
     if is_session(run):
         return _covering(span)
@@ -76,7 +76,7 @@ def trial_span(run: Run, trial: Trial, *, include_text: bool) -> Span:
 def run_span(run: Run, *, include_text: bool) -> Span | None:
     """The gate's verdicts, and the calls that belong to no trial."""
     key, end = f"{run.id}/run/{run.seconds}", run.started_at + run.seconds
-    children = _SpanTree(run.id, key, list(run.other_calls), include_text).top()
+    children = _SpanBuilder(run.id, key, list(run.other_calls), include_text).top()
     attributes: dict[str, Value] = {
         **_about(run),
         **_total("taximeter.run", run.cost),
@@ -133,7 +133,7 @@ def _case_span(case: CaseResult, run_key: str, moment: float, include_text: bool
     return Span(key=key, name=name, start=moment, end=moment, attributes=attributes)
 
 
-class _SpanTree:
+class _SpanBuilder:
     """Each agent holds its calls and tools, and a tool holds the agents that ran under it."""
 
     def __init__(self, run_id: str, key: str, calls: Sequence[Call], include_text: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from taximeter.evals.checks.base import visible_calls
+from taximeter.evals.checks.trial_trace import visible_calls
 from taximeter.evals.diagnosis.divergence import first_difference
 from taximeter.evals.diagnosis.noise import Patterns, masked_route
 from taximeter.evals.diagnosis.routes import Route, route_of, typical_routes

@@ -25,7 +25,7 @@ class _Weight(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class _Difference:
+class _StepDifference:
     weight: _Weight
     what: str
     place: str
@@ -63,7 +63,9 @@ def _tools(route: Route) -> set[str]:
     return {step.tool for step in every_step(route) if step.tool}
 
 
-def _differences(passing: Route, failing: Route, known: Sequence[Step], under: Sequence[str]) -> Iterator[_Difference]:
+def _differences(
+    passing: Route, failing: Route, known: Sequence[Step], under: Sequence[str]
+) -> Iterator[_StepDifference]:
     """Pairs steps greedily from the front, unlike a diff: of three searches, the first matches a single search."""
     i = j = 0
     while i < len(passing) or j < len(failing):
@@ -84,7 +86,7 @@ def _differences(passing: Route, failing: Route, known: Sequence[Step], under: S
             found = _skipped(passing[i], bad, failing)
             i += 1
         if found:
-            yield _Difference(*found, place, good, bad)
+            yield _StepDifference(*found, place, good, bad)
 
 
 def _comes_in_this_turn(wanted: Step, steps: Route) -> bool:
@@ -100,7 +102,7 @@ def _kind(step: Step) -> str:
     return step.tool or ("(compaction)" if step.agent == COMPACTOR else "")
 
 
-def _is_structural(difference: _Difference) -> bool:
+def _is_structural(difference: _StepDifference) -> bool:
     good, bad = difference.passing, difference.failing
     return good is None or bad is None or _kind(good) != _kind(bad)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
+from os.path import commonprefix
 from typing import Any
 
 from taximeter.evals.diagnosis.noise import Patterns, masked
@@ -137,12 +138,7 @@ def _excerpt(line: str, lines: Sequence[str]) -> str:
     text, start = line[1:], 0
     if len(text) > 3 * _CONTEXT:
         opposite = {"+": "-", "-": "+"}.get(line[0])
-        shared = max((_common_start(text, other[1:]) for other in lines if other[0] == opposite), default=0)
+        shared = max((len(commonprefix([text, other[1:]])) for other in lines if other[0] == opposite), default=0)  # noqa: RUF071
         start = max(0, shared - _CONTEXT)
     end = start + 3 * _CONTEXT
     return f"{'...' if start else ''}{text[start:end]}{'...' if end < len(text) else ''}"
-
-
-def _common_start(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from taximeter.evals.checks.base import visible_calls
+from taximeter.evals.checks.trial_trace import visible_calls
 from taximeter.records import Call, Cost, Trial
 
 _LEAST_SHARE = 0.15

@@ -45,9 +45,8 @@ class DriverEndpoint:
         assert self._limits.budget
         grant = self._limits.budget.reserve(planned, blocked)
         if grant == "go":
-            self._reserved[planned.id] = Call(
-                id=planned.id, rejected=True
-            )  # It is free until it is known to have left.
+            # It is free until it is known to have left.
+            self._reserved[planned.id] = Call(id=planned.id, rejected=True)
         return grant
 
     def settle(self, call_id: str, interrupted: bool, manual: Call | None = None) -> Stop | None:

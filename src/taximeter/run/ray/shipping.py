@@ -21,16 +21,8 @@ from taximeter.textfiles import read_text
 _NEVER_SHIPPED = ("*.env", ".env.*", ".envrc", ".git", ".taximeter", "__pycache__")
 _SIGNS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 _PROVIDER_PREFIXES = (
-    *(
-        "ANTHROPIC_",
-        "OPENAI_",
-        "AZURE_OPENAI_",
-        "OLLAMA_",
-        "GEMINI_",
-        "GOOGLE_GENAI_",
-        "GOOGLE_GEMINI_",
-        "GOOGLE_VERTEX_",
-    ),
+    *("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "OLLAMA_"),
+    *("GEMINI_", "GOOGLE_GENAI_", "GOOGLE_GEMINI_", "GOOGLE_VERTEX_"),
     *("GOOGLE_API_KEY", "GOOGLE_CLOUD_", "CO_API_", "VOYAGE_", "AWS_BEARER_TOKEN_BEDROCK", "AWS_ENDPOINT_URL_BEDROCK"),
     *("AWS_REGION", "AWS_DEFAULT_REGION"),
 )
