@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,7 +18,8 @@ from taximeter.cli.app import build_app
 from taximeter.evals.suites.load import load_suite
 
 WORKFLOW = Path(".github/workflows/evals.yml")
-FILES = {"agent.py", "world.py", "suite.yaml", "suite.schema.json", ".env.example", ".gitignore", WORKFLOW.as_posix()}
+STARTER = {"agent.py", "world.py", "other_models.py"}
+FILES = {*STARTER, "suite.yaml", "suite.schema.json", ".env.example", ".gitignore", WORKFLOW.as_posix()}
 
 
 @pytest.fixture(autouse=True)
@@ -119,10 +121,41 @@ def test_the_starter_takes_a_model_as_the_manual_spells_it(provider):
     assert [seen.model for seen in provider.requests] == ["claude-sonnet-4-5"]
 
 
+@pytest.mark.parametrize(
+    ("model", "key"), [("ollama:qwen3", None), ("openai:gpt-4.1-mini", "OPENAI_API_KEY"), (None, "ANTHROPIC_API_KEY")]
+)
+def test_a_starter_that_was_written_with_no_key_runs_as_it_advises(provider, monkeypatch, model, key):
+    provider.respond, provider.keys = shop_assistant, None
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("OPENAI_API_KEY")
+    taximeter("init", "shop")
+    Path("shop/.env").write_text(f"{key}={provider.environment[key]}" if key else "")
+    result = taximeter("eval", "shop/suite.yaml", *(["--model", model] if model else []))
+    assert (result.exit_code, "4/4 passed" in result.output) == (0, True), result.output
+    assert {seen.model for seen in provider.requests} == {model.partition(":")[2] if model else "claude-haiku-4-5"}
+
+
+def test_with_no_key_the_simulated_user_is_only_commented_out(monkeypatch):
+    assert "commented out" in taximeter("init", "without").output
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "set")
+    taximeter("init", "with")
+    before, note, after = re.split(r"(?m)^(.*remove the `#`.*\n)", Path("without/suite.yaml").read_text())
+    assert "five lines" in note
+    assert before + after.replace("  # ", "  ", 5) == Path("with/suite.yaml").read_text()
+
+
+def test_another_providers_model_gets_the_starters_prompt_and_state(provider):
+    provider.respond, provider.keys = shop_assistant, None
+    taximeter("init")
+    Path("agent.py").write_text(Path("agent.py").read_text().replace("a web shop", "a bakery"))
+    assert "5/5 passed" in taximeter("eval", "suite.yaml", "--model", "ollama:qwen3").output
+    assert all(b"a bakery" in seen.content and seen.model == "qwen3" for seen in provider.requests if seen.tools)
+
+
 def test_given_an_agent_it_writes_a_suite_that_runs_it(provider):
     Path("my: bot.py").write_text(PLAIN_AGENT)
     taximeter("init", "evals", "--agent", "my: bot.py:ask")
-    assert set(contents(Path("evals"))) == FILES - {"agent.py", "world.py"}
+    assert set(contents(Path("evals"))) == FILES - STARTER
     assert "1/1 passed" in taximeter("eval", "evals/suite.yaml").output
 
 

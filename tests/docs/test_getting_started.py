@@ -1,5 +1,4 @@
 import shlex
-import shutil
 from pathlib import Path
 
 from support.markdown import code_blocks
@@ -27,7 +26,7 @@ def test_following_the_page_gives_twenty_cases_that_replay(provider, tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     provider.respond = shop_assistant
-    shell, totals = {"cd": monkeypatch.chdir, "cp": shutil.copy}, []
+    shell, totals = {"cd": monkeypatch.chdir, "export": lambda setting: None}, []
     for block in code_blocks(PAGE):
         if block.file:
             Path(block.file).write_text(block.text)

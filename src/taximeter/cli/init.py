@@ -26,7 +26,7 @@ def command(
         Option(metavar="COMMAND|URL", help="Write a suite for a service: how to start it on {port}, or where it runs."),
     ] = None,
     built_in: Annotated[
-        bool, Option("--built-in", help="Start from taximeter's own Agent, which runs on any model, also with no key.")
+        bool, Option("--built-in", help="Start from taximeter's own Agent, in place of one on a provider's SDK.")
     ] = False,
 ) -> None:
     """Write a suite and a CI workflow, for your agent or a small one to start from. No file is overwritten."""
@@ -84,7 +84,9 @@ def _files(own: Mapping[str, str], built_in: bool) -> dict[str, bytes]:
     elif built_in:
         files = {"agent.py": _packaged("starter/built_in_agent.py"), "suite.yaml": _filled("suite.yaml", built_in=True)}
     else:
-        files = {name: _filled(name, openai=_has_only_openai_key()) for name in ("agent.py", "world.py", "suite.yaml")}
+        keys = {"openai": _has_only_openai_key(), "has_key": _has_key()}
+        files = {name: _filled(name, **keys) for name in ("agent.py", "world.py", "suite.yaml")}
+        files["other_models.py"] = _packaged("starter/other_models.py")
     files["suite.schema.json"] = _packaged("evals/suites/suite.schema.json")
     files[".env.example"] = _packaged("starter/env.example")
     if "url" not in own:  # The workflow replays and caps, and a service at a URL allows neither.
@@ -99,6 +101,10 @@ def _filled(name: str, **values: object) -> bytes:
     source = _packaged(f"starter/{name}.jinja").decode()
     template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True)
     return template.render(values).encode()
+
+
+def _has_key() -> bool:
+    return bool(os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("OPENAI_API_KEY"))
 
 
 def _has_only_openai_key() -> bool:
@@ -144,25 +150,25 @@ def _next_steps(folder: Path, own: Mapping[str, str], built_in: bool) -> list[st
         lines.append("  # in suite.yaml, make `send` fit your service's API")
     if built_in and _has_only_openai_key():
         return [*lines, "  taximeter eval suite.yaml --model openai:gpt-5.4-mini"]
-    if own or os.environ.get("ANTHROPIC_API_KEY") or _has_only_openai_key():
+    if own or _has_key():
         return [*lines, "  taximeter eval suite.yaml", "  taximeter chat suite.yaml    # /save NAME keeps a case"]
     has_env = (folder / ".env").exists()
     return [
         *lines,
-        "  # put ANTHROPIC_API_KEY in .env" if has_env else "  cp .env.example .env    # and put your key in it",
-        "  taximeter eval suite.yaml",
+        "  # put your key in .env" if has_env else "  cp .env.example .env    # and put your key in it",
+        "  taximeter eval suite.yaml    # with OpenAI's key, add --model openai:gpt-5.4-mini",
         "With no key, use a model on this machine:",
-        *([] if built_in else ["  taximeter init --built-in keyless && cd keyless"]),
         "  taximeter eval suite.yaml --model ollama:NAME",
         "  taximeter eval suite.yaml --model local    # needs the extra `local`",
+        *([] if built_in else ["The case with a simulated user needs a key, so it is commented out in suite.yaml."]),
     ]
 
 
 def _cautions(folder: Path, skipped: list[str], own: Mapping[str, str]) -> list[str]:
     cautions = []
-    if {"agent.py", "world.py"} & {*skipped} and "suite.yaml" not in skipped:
+    if {"agent.py", "world.py", "other_models.py"} & {*skipped} and "suite.yaml" not in skipped:
         cautions.append(
-            "suite.yaml was written for the starter agent and its world.py. For an agent of yours, delete it and run "
+            "suite.yaml was written for the starter agent and its files. For an agent of yours, delete it and run "
             "`taximeter init --agent FILE.py:NAME`."
         )
     if own and "suite.yaml" in skipped:
