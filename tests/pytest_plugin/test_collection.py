@@ -48,6 +48,8 @@ def test_which_files_are_suites(project):
     project.write("suite.yaml", SUITE)
     (project.folder / "test_wide.yaml").write_text(SUITE.lstrip(), encoding="utf-16")
     project.write("test_api.tavern.yaml", "test_name: theirs\nstages:\n  - command: ls\n    cases: []")
+    service = "service: {url: 'http://127.0.0.1:1', send: {post: '/{prompt}'}}"
+    project.write("test_service.yaml", SUITE.replace("agent: prelude.py:echo", service))
     project.write("test_data.yaml", "cases: [1, 2]")
     project.write("shop.eval.py", "from prelude import echo as agent, says\ncases = [says('hello')]")
 
@@ -56,9 +58,9 @@ def test_which_files_are_suites(project):
         assert outcome.code == 0, outcome.text
         return {line.partition("::")[0] for line in outcome.text.splitlines() if "::" in line}
 
-    assert files() == {"test_wide.yaml", "shop.eval.py"}
+    assert files() == {"test_wide.yaml", "test_service.yaml", "shop.eval.py"}
     assert files("suite.yaml", "shop.eval.py") == {"suite.yaml", "shop.eval.py"}
-    assert files("-o", "taximeter_suites=suite.*") == {"suite.yaml", "test_wide.yaml"}
+    assert files("-o", "taximeter_suites=suite.*") == {"suite.yaml", "test_wide.yaml", "test_service.yaml"}
 
 
 def test_a_file_that_another_plugin_collects_is_left_to_it(project):

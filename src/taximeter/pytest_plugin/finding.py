@@ -9,7 +9,7 @@ import pytest
 from taximeter.pytest_plugin.flags import SUITES_INI
 
 _YAML = (".yaml", ".yml")
-_TOP_LEVEL_KEY = re.compile(rb"^[\"']?(agent|command|cases)[\"']?[ \t]*:", re.MULTILINE)
+_TOP_LEVEL_KEY = re.compile(rb"^[\"']?(agent|command|service|cases)[\"']?[ \t]*:", re.MULTILINE)
 _BYTES_TO_READ = 1 << 20
 
 

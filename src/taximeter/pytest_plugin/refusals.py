@@ -11,7 +11,7 @@ from taximeter.targets.python import name_of
 
 # One case's request may be the only one that the provider chokes on.
 _CASES_THAT_PROVE_AN_OUTAGE = 2
-_CONNECTION_VARIABLES = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL")
+_CONNECTION_VARIABLES = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_TOKEN_BEDROCK", "_BEDROCK_RUNTIME", "OLLAMA_HOST")
 
 
 def connection_of(plan: Plan, model: object) -> Hashable:
