@@ -12,16 +12,18 @@ def command(
     before: Annotated[
         str | None,
         typer.Argument(
-            help="A run's id, a baseline, a folder of cassettes or a git revision. Default: the run before."
+            metavar="[BEFORE]",
+            help="A run's id, a baseline, a folder of cassettes or a git revision. Default: the run before.",
         ),
     ] = None,
     now: Annotated[
-        str | None, typer.Argument(help="A run's id, a baseline or a folder of cassettes. Default: the latest run.")
+        str | None,
+        typer.Argument(
+            metavar="[NOW]", help="A run's id, a baseline or a folder of cassettes. Default: the latest run."
+        ),
     ] = None,
     every_case: Annotated[bool, typer.Option("--all", help="List every case that costs more, not only five.")] = False,
-    replay_ignore: Annotated[
-        list[str] | None, typer.Option("--replay-ignore", metavar="REGEX", help="Text that is known to vary.")
-    ] = None,
+    replay_ignore: flags.ReplayIgnore = None,
     json: flags.Json = None,
     markdown: flags.Markdown = None,
 ) -> None:

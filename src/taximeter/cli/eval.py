@@ -31,9 +31,7 @@ def command(
     record: flags.Record = None,
     rerecord: flags.Rerecord = False,
     replay: flags.Replay = None,
-    replay_ignore: Annotated[
-        list[str] | None, Option(metavar="REGEX", help="Text that may differ from the recording. Repeatable.")
-    ] = None,
+    replay_ignore: flags.ReplayIgnore = None,
     resume: flags.Resume = False,
     ray: Ray = None,
     prices: flags.Prices = None,

@@ -32,6 +32,10 @@ Budget = Annotated[str | None, Option("--budget", metavar="DOLLARS", help="Stop 
 Record = Annotated[Path | None, Option("--record", metavar="DIR", help="Record cassettes, buying only what changed.")]
 Rerecord = Annotated[bool, Option("--rerecord", help="With --record: buy every call again.")]
 Replay = Annotated[Path | None, Option("--replay", metavar="DIR", help="Answer from cassettes, and send nothing.")]
+ReplayIgnore = Annotated[
+    list[str] | None,
+    Option("--replay-ignore", metavar="REGEX", help="Text in a request that may differ between runs. Repeatable."),
+]
 Resume = Annotated[bool, Option("--resume", help="Carry on with the last run of this suite.")]
 Prices = Annotated[
     list[str] | None,

@@ -16,7 +16,9 @@ _COMPARABLE_KINDS = {"eval": ("eval", "baseline"), "baseline": ("eval", "baselin
 
 
 def command(
-    run: Annotated[str | None, typer.Argument(help="A run's id, or the start of one. Default: the latest.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id, or the start of one. Default: the latest.")
+    ] = None,
     output: Annotated[
         str | None,
         typer.Option("-o", "--output", metavar="FILE", help="Default: view.html in the store's folder."),
