@@ -59,3 +59,46 @@ def test_a_run_of_several_cases_asks_for_a_name():
     taximeter("eval", "a.yaml")
     with pytest.raises(UsageError, match="has 2 cases; name one"):
         taximeter("save", "last")
+
+
+SHOP = """
+from taximeter import Agent, ScriptedModel, ToolCall
+
+def stock() -> str:
+    "Count the mugs."
+    return "17"
+
+def pay() -> str:
+    "Take the money."
+    open("paid", "w").close()
+    return "paid"
+
+def shelf():
+    return {}
+
+agent = Agent(ScriptedModel([ToolCall("stock"), ToolCall("pay"), "Done."]), tools=[stock, pay])
+"""
+
+
+@pytest.mark.parametrize("target", ["a.yaml", "other.yaml"])
+@pytest.mark.parametrize(("shared", "own"), [("stop_at: pay", ""), ("", "stop_at: pay,")])
+def test_a_saved_case_keeps_its_scene_so_a_stopped_tool_still_does_not_run(target, shared, own):
+    Path("till.py").write_text(SHOP)
+    Path("other.yaml").write_text("agent: till.py:agent\n")
+    scene = "tool_results: {stock: {returns: none}}, fixture: till.py:shelf"
+    case = f"{{name: 7, prompt: Buy, {own} {scene}, checks: [{{tool_call: pay}}]}}"
+    Path("a.yaml").write_text(f"agent: till.py:agent\n{shared}\ncases:\n  - {case}\n")
+    taximeter("eval", "a.yaml")
+    taximeter("save", "last", "--suite", target)
+    assert taximeter("eval", target).exit_code == 0 and not Path("paid").exists()
+    saved = load_suite(target).cases[-1]
+    assert (saved.tool_results, bool(saved.fixture)) == ({"stock": {"returns": "none"}}, target == "a.yaml")
+
+
+def test_a_simulated_conversation_keeps_the_check_of_the_turn_that_failed(provider):
+    turns = "[{prompt: Hi, checks: [{reply_contains: Bye}]}, Thanks]"
+    case = f"{{name: rude, turns: {turns}, user: {{goal: Leave}}, checks: [no_tool_calls]}}"
+    Path("a.yaml").write_text(f"agent: greeter.py:agent\ncases:\n  - {case}\n")
+    taximeter("eval", "a.yaml")
+    taximeter("save", "last", "--name", "again")
+    assert taximeter("eval", "a.yaml", "-k", "again").exit_code == 1

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from taximeter.records import CaseResult, Trial
+from taximeter.errors import UsageError, did_you_mean
+from taximeter.records import CaseResult, Run, Trial
 from taximeter.report import verdicts
 from taximeter.report.lines import cost_phrase, trace_line
 from taximeter.report.text import labelled, one_line
@@ -83,6 +84,23 @@ def detailed_lines(case: CaseResult, run_id: str, detail: Detail) -> list[str]:
 def show_command(run_id: str, case_name: str) -> str:
     name = shlex.quote(one_line(case_name, None))
     return f"taximeter show {run_id} {'-- ' if case_name.startswith('-') else ''}{name}"
+
+
+def find_case(run: Run, name: str) -> CaseResult:
+    """By its name, its name as printed, or a part of the name that no other case has."""
+    matches = (
+        [case for case in run.cases if case.name == name]
+        or [case for case in run.cases if one_line(case.name, None) == name][:1]
+        or [case for case in run.cases if name.casefold() in case.name.casefold()]
+    )
+    if len(matches) == 1:
+        return matches[0]
+    if matches and not name:
+        raise UsageError(f"run {run.id} has {len(matches)} cases; name one, as in {matches[0].name!r}")
+    if matches:
+        some = ", ".join(repr(case.name) for case in matches[:5])
+        raise UsageError(f"{name!r} matches {len(matches)} cases of run {run.id}, such as {some}")
+    raise UsageError(f"run {run.id} has no case {name!r}{did_you_mean(name, (case.name for case in run.cases))}")
 
 
 def _example_trials(case: CaseResult, transcript: TranscriptPrinter, *, every_trial: bool) -> list[str]:

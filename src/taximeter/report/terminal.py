@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import TextIO
 
-from taximeter.errors import UsageError, did_you_mean
 from taximeter.records import Call, CaseResult, Run, SavedResponse, Sink, Trial, TrialId
 from taximeter.report import run_lines, verdicts
-from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, passing_lines, same_error_line
+from taximeter.report.case_lines import Detail, brief_lines, detailed_lines, find_case, passing_lines, same_error_line
 from taximeter.report.cost_sheet import CostSheet
 from taximeter.report.lines import session_total
 from taximeter.report.progress import Progress
@@ -68,7 +67,7 @@ def print_run(
     if verdicts.is_session(run):
         screen.write(_session_lines(run, verbose=verbose, whole=verbose or case is not None))
     elif case is not None:
-        found = _find_case(run, case)
+        found = find_case(run, case)
         detail = Detail(whole=True, kind=run.kind, audit_outcome=run.audit_outcomes().get(found.name))
         screen.write(detailed_lines(found, run.id, detail))
     elif run.kind == "import":
@@ -199,18 +198,3 @@ def _session_lines(run: Run, *, verbose: bool, whole: bool) -> list[str]:
         *run_lines.stop_lines(run, "[trace]"),
         session_total(calls),
     ]
-
-
-def _find_case(run: Run, name: str) -> CaseResult:
-    """By its name, its name as printed, or a part of the name that no other case has."""
-    matches = (
-        [case for case in run.cases if case.name == name]
-        or [case for case in run.cases if one_line(case.name, None) == name][:1]
-        or [case for case in run.cases if name.casefold() in case.name.casefold()]
-    )
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        some = ", ".join(repr(case.name) for case in matches[:5])
-        raise UsageError(f"{name!r} matches {len(matches)} cases of run {run.id}, such as {some}")
-    raise UsageError(f"run {run.id} has no case {name!r}{did_you_mean(name, (case.name for case in run.cases))}")
