@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -144,3 +145,21 @@ def test_an_import_without_text_is_graded_on_what_it_has(grade):
     imported(otlp(span(1, CHAT)), store="full")
     graded = grade("checks: [{max_cost: 1}, {max_tokens: 9}, no_tool_calls, {reply_lacks: sorry}]", "last")
     assert [check["verdict"] for check in graded.trials[0]["checks"]] == ["pass", "fail", "error", "error"]
+
+
+def test_a_simulated_conversation_that_stopped_at_a_failed_turn_cannot_pass(grade, provider):
+    evaluate(assistant(), [Case("a", turns=[Turn("Hello!", [expect_tool_call()])], user={"goal": "Get a refund"})])
+    graded = grade("cases: [{name: a, turns: [Hello!], user: Get a refund, checks: [no_tool_calls]}]", "last")
+    assert graded.code == 3 and "before the simulated user" in graded.output
+
+
+def test_trials_keep_their_numbers_and_labels_when_one_before_them_never_finished(grade, provider):
+    [case] = evaluate(one_call, HELLO, trials=3, store="off").cases
+    with open_run("eval", Options(name="interrupted")) as run:
+        run.start({case.name: ""})
+        run.case_finished(case := replace(case, trials=tuple(map(run.trial_finished, case.trials[::2]))))
+        run.finish(replace(run.record, cases=(case,)))
+    Path("labels.csv").write_text("name,trial,label\nhello,3,fail\n")
+    graded = grade(ANY, "last", "--labels", "labels.csv")
+    assert [trial["verdict"] for trial in graded.trials] == ["pass", "error", "pass"]
+    assert [each["trial"] for each in graded.report["agreement"]["disagreements"]] == [3]

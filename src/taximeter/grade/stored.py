@@ -12,7 +12,16 @@ _FROM_LOGS = ("grade", "import")
 
 
 def conversations_of(run: Run, pricer: Pricer) -> list[Transcript]:
-    return [_transcript(trial, run, pricer) for trial in run.trials]
+    """A trial that an interrupt left out keeps its place, or labels would go to the wrong ones of those after it."""
+    conversations = []
+    for case in run.cases:
+        trials = {trial.number: trial for trial in case.trials}
+        for number in range(1, max(trials, default=0) + 1):
+            trial = trials.get(number) or Trial(
+                case=case.name, number=number, verdict="error", complaints=(Complaint("it did not finish"),)
+            )
+            conversations.append(_transcript(trial, run, pricer))
+    return conversations
 
 
 def _transcript(trial: Trial, run: Run, pricer: Pricer) -> Transcript:
@@ -24,6 +33,7 @@ def _transcript(trial: Trial, run: Run, pricer: Pricer) -> Transcript:
         trace=DeferredTrace(partial(_agents_calls, trial.trace, pricer)),
         past_failure=_past_failure(trial, run),
         unanswered=trial.turns[answered:],
+        cut_short=run.kind not in _FROM_LOGS and any(each.turn and each.verdict != "pass" for each in trial.checks),
         ended_by=trial.ended_by,
         notes=trial.notes,
     )

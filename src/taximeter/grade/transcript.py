@@ -27,5 +27,7 @@ class Transcript:
     past_failure: PastFailure | None = None
     unanswered: tuple[TurnLog, ...] = ()
     """A last message of the user that got no reply. It is shown, but not checked."""
+    cut_short: bool = False
+    """A check on one of its turns ended it, so whoever was to speak next never did."""
     ended_by: Literal["user", "max_turns", "stop_at"] | None = None
     notes: tuple[str, ...] = ()

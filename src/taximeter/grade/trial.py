@@ -56,7 +56,10 @@ class GradedTrial(TrialInProgress):
         if had < wanted and not (self._failures or self._errors):
             cause = f"the case has {wanted} turns, but {self._transcript.origin} has only {counted(had, 'turn')} of it"
             self._errors.append(Complaint(cause))
-        return self._can_be_checked and had >= wanted
+        never_spoke = bool(self._case.user) and self._transcript.cut_short
+        if never_spoke and not (self._failures or self._errors):
+            self._errors.append(Complaint(f"in {self._transcript.origin} it ended before the simulated user spoke"))
+        return self._can_be_checked and had >= wanted and not never_spoke
 
     def _evidence(self, turn: int | None) -> tuple[Trace, str]:
         calls = [call for call in self._visible if turn in (None, call.turn)]
