@@ -33,3 +33,9 @@ def test_a_fixtures_mapping_is_in_the_environment(evaluate):
     )
     run = evaluate(suite('echo "$A|$B|$C|$D"', fixture="command_world.py:make"))
     assert (run.code, run.trials[0]["reply"]) == (0, "ok $HOME|x|3|")
+
+
+@pytest.mark.parametrize("placeholder", ["{model}", '"{model}"', "'{model}'"])
+def test_a_value_is_one_word_of_text_also_where_the_command_quotes_it(evaluate, placeholder):
+    run = evaluate(suite(f"printf '[%s]' {placeholder}"), "--model", "ok $(echo it's)")
+    assert run.trials[0]["reply"] == "[ok $(echo it's)]"

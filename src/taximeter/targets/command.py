@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
@@ -54,10 +54,15 @@ def command_line(command: str | Sequence[str], model: str | None, parameters: Ma
         flag = f"--set {name}" if name in parameters else "--model"
         raise UsageError(f"{flag} cannot reach the command `{line}`: put {{{name}}} in it")
 
-    def filled(text: str, quote: Callable[[str], str]) -> str:
-        return re.sub(r"\{(\w+)\}", lambda found: quote(given[found[1]]) if found[1] in given else found[0], text)
+    def for_the_shell(found: re.Match[str]) -> str:
+        if (value := given.get(found[2])) is None:
+            return found[0]
+        # Inside the user's own quotes, ours would be part of the value, or would end theirs.
+        return found[1] + value + found[1] if shlex.quote(value) == value else shlex.quote(value)
 
-    return filled(command, shlex.quote) if isinstance(command, str) else shlex.join(filled(w, str) for w in command)
+    if isinstance(command, str):
+        return re.sub(r"""(["']?)\{(\w+)\}\1""", for_the_shell, command)
+    return shlex.join(re.sub(r"\{(\w+)\}", lambda found: given.get(found[1], found[0]), word) for word in command)
 
 
 class _CommandSession:
