@@ -8,6 +8,8 @@ from importers.samples import CHAT, calls_of, imported, otlp, span
 from report import samples
 from report.collector import Collector
 
+from taximeter import NoVerdictError, expect_reply_lacks
+from taximeter.evals.checks.trial_trace import TimedTrace
 from taximeter.importers.messages import SpanMessages
 from taximeter.records import Message, ToolCall, Trace, TurnLog
 from taximeter.report.otel import export_run
@@ -225,3 +227,14 @@ def test_our_own_export_comes_back_with_the_same_tree_and_bill(monkeypatch, incl
     assert [case.name for case in back.cases] == ["asks"]
     if include_text:
         assert (back.trials[0].turns, back.trials[0].trace.tool_calls) == (trial.turns, trial.trace.tool_calls)
+
+
+def test_a_reply_that_our_export_cut_cannot_show_what_it_lacks(monkeypatch):
+    reply = "word " * 4000 + "secret"
+    trial = replace(samples.trial(calls=[samples.call(text=reply)]), turns=(TurnLog("Hi", reply),))
+    with (collector := Collector()).over_http() as url:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        export_run(samples.run(samples.case("asks", trial)), include_text=True)
+    [back] = imported(b"".join(request.SerializeToString() for request in collector.requests)).trials
+    with pytest.raises(NoVerdictError):
+        expect_reply_lacks("secret")(TimedTrace(back.trace, None, back.turns, stored=True), back.turns[0].reply)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from taximeter.importers.turns import NOT_EXPORTED
 from taximeter.records import Call, Message, ToolCall
 from taximeter.report.json_report import encode
 from taximeter.report.text import clip
@@ -11,7 +12,9 @@ _MOST_PER_HISTORY = 200_000
 
 
 def shortened(text: str) -> str:
-    return clip(text, _MOST_PER_TEXT, _MOST_PER_TEXT)
+    """The mark keeps a check on the imported trace from taking the start of a text for all of it."""
+    kept = clip(text, _MOST_PER_TEXT, _MOST_PER_TEXT)
+    return text if kept == text else f"{kept} {NOT_EXPORTED}"
 
 
 def call_content(call: Call) -> dict[str, str | bool | None]:
