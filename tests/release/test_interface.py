@@ -13,18 +13,28 @@ import tempfile
 import typing
 from importlib.resources import files
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import typer.main
 from typer.testing import CliRunner
 
 import taximeter
+from taximeter.audit.sabotage import Kind as SabotageKind
 from taximeter.cli.app import build_app
+from taximeter.cli.cost import By
+from taximeter.compare.cassette_diff import Change as CassetteChange
+from taximeter.costs.saving import Saving, SavingKind
+from taximeter.pytest_plugin import flags as pytest_flags
+from taximeter.records import Before
+from taximeter.report.otel_spans import run_span, trial_span
+from taximeter.run.options import StoreMode
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from release import fingerprints, sent_requests
+from report import samples
 from support.provider import FakeProvider
 
 PINNED = Path(__file__).with_name("interface.json")
@@ -188,6 +198,50 @@ def audit_interface():
         yield from json_keys(report("audit", "audited.json", "--yes", "--budget", "0.0001"), "audit")
 
 
+def changes_interface():
+    """The keys that appear only when something has changed or gone wrong, which the reports above leave empty."""
+    cases = [{"name": "sums", "prompt": "What is 6 * 7?", "checks": [{"reply_contains": "42"}]}]
+    with FakeProvider() as provider, project(**provider.environment) as report:
+        Path("sums.json").write_text(json.dumps({"agent": "support.agents:assistant", "cases": cases}))
+        first = report("eval", "sums.json", "--record", "before")
+        yield from json_keys(first["cases"][0]["trials"][0]["checks"], "eval.cases.trials.checks")
+        yield from json_keys(report("show", report("audit", "sums.json", "--yes")["id"])["findings"], "eval.findings")
+        provider.respond = lambda seen: "No idea."
+        second = report("eval", "sums.json", "--record", "now", "--model", "anthropic:claude-opus-4-5")
+        yield from json_keys(report("compare", first["id"], second["id"])["changed_cases"], "compare.changed_cases")
+        yield from json_keys(report("diff", first["id"], second["id"])["causes"], "diff.causes")
+        yield from json_keys(report("diff", "before", "now"), "cassette diff")
+    # Both are written field by field, and a run with something to save would be slow to make.
+    yield from (f"savings.findings.{field.name}" for field in dataclasses.fields(Saving))
+    yield from (f"eval.cases.before.{field.name}" for field in dataclasses.fields(Before))
+
+
+def word_interface():
+    """The words that a script may pass to a flag, or test a JSON value against."""
+    kinds = {"saving": SavingKind, "sabotage": SabotageKind, "cassette change": CassetteChange, "--store": StoreMode}
+    yield from (f"{name} {word}" for name, kind in kinds.items() for word in typing.get_args(kind))
+    yield from (f"cost --by {each.value}" for each in By)
+
+
+def pytest_interface():
+    parser = Mock()
+    pytest_flags.add_to(parser)
+    yield from (call.args[0] for call in parser.getgroup().addoption.call_args_list + parser.addini.call_args_list)
+
+
+def span_interface():
+    """Dashboards query these attributes, and `import` reads them from the exports of earlier releases."""
+
+    def names(span):
+        yield from (*span.attributes, *(span.evaluation or ()))
+        yield from (name for child in span.children for name in names(child))
+
+    trial = samples.trial(calls=samples.delegation())
+    run = samples.run(samples.case("asks", trial, trial))
+    yield from names(trial_span(run, trial, include_text=True))
+    yield from names(run_span(run, include_text=True))
+
+
 def sql_interface():
     """Of a new store and of one that the first release wrote, once a run has been added to it."""
     columns = []
@@ -212,6 +266,10 @@ PARTS = {
     "defaults": default_interface,
     "analysis": analysis_interface,
     "audit": audit_interface,
+    "changes": changes_interface,
+    "words": word_interface,
+    "pytest": pytest_interface,
+    "spans": span_interface,
     "sql": sql_interface,
     "fingerprints": fingerprints.fingerprints,
 }
