@@ -163,3 +163,12 @@ def test_trials_keep_their_numbers_and_labels_when_one_before_them_never_finishe
     graded = grade(ANY, "last", "--labels", "labels.csv")
     assert [trial["verdict"] for trial in graded.trials] == ["pass", "error", "pass"]
     assert [each["trial"] for each in graded.report["agreement"]["disagreements"]] == [3]
+
+
+def test_labels_from_a_run_of_several_suites_find_a_case_whose_name_they_share(grade, taximeter, provider):
+    suite = "agent: support.agents:one_call\ncases: [{name: a, prompt: Hello!, checks: [no_tool_calls]}]"
+    for name in ("graded.yaml", "other.yaml"):
+        Path(name).write_text(suite)
+    taximeter("eval", "graded.yaml", "other.yaml")
+    Path("labels.csv").write_text("name,trial,label\ngraded.yaml: a,1,fail\n")
+    assert grade(suite, "last", "--labels", "labels.csv").report["agreement"]["fp"] == 1

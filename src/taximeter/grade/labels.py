@@ -90,7 +90,8 @@ def _number(text: str, column: str, origin: Origin) -> int | None:
 def place(labels: Sequence[Label], grading: GradingPlan) -> tuple[list[Label], list[str]]:
     """The labels of the trials that will be graded, each with its case's own name and its trial, and warnings."""
     sizes = {name: len(conversations) for name, conversations in grading.conversations.items()}
-    names, selected = {spelling(name): name for name in sizes}, {case.name for case in grading.cases}
+    names = {spelling(given): name for given, name in (*grading.renamed.items(), *((name, name) for name in sizes))}
+    selected = {case.name for case in grading.cases}
     placed, strangers, rows = list[Label](), list[str](), Counter[tuple[str, str, int | None]]()
     for label in labels:
         name = label.name if label.name in sizes else names.get(spelling(redact(label.name)), "")

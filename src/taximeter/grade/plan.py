@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from taximeter.errors import UsageError, did_you_mean
 from taximeter.evals.cases import Case
@@ -24,6 +24,8 @@ class GradingPlan:
     conversations: Mapping[str, Sequence[Transcript]]
     """By case name, in the order of their trials."""
     notes: Sequence[str] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The suite's name for a case, by the longer one that a run of several suites may have given it."""
 
 
 def file_grading(
@@ -69,6 +71,7 @@ def run_grading(
     prefixed = {f"{suite.name}: {case.name}": case.name for case in suite.cases}
     named = [replace(trial, name=prefixed.get(trial.name or "", trial.name)) for trial in trials]
     grading, others = _matched(suite, named, keywords, tags)
+    grading = replace(grading, renamed=prefixed)
     own = grading.cases[: len(grading.cases) - len(others)]
     if changed := _asked_otherwise(own, grading):
         notes.append(
