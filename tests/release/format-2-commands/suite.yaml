@@ -1,0 +1,2 @@
+agent: till.py:agent
+cases: cases.csv
