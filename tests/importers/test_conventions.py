@@ -238,3 +238,11 @@ def test_a_reply_that_our_export_cut_cannot_show_what_it_lacks(monkeypatch):
     [back] = imported(b"".join(request.SerializeToString() for request in collector.requests)).trials
     with pytest.raises(NoVerdictError):
         expect_reply_lacks("secret")(TimedTrace(back.trace, None, back.turns, stored=True), back.turns[0].reply)
+
+
+@pytest.mark.parametrize("cost", ["9" * 30, "1e-999999"])
+@pytest.mark.parametrize("key", ["taximeter.call.cost", "llm.cost.total"])
+def test_a_cost_that_no_call_can_have_is_unknown(key, cost):
+    own = {"taximeter.call.id": "c1"} if key.startswith("taximeter") else {}
+    [call] = calls_of(span(1, CHAT | own | {"gen_ai.request.model": "unlisted", key: cost}))
+    assert call.cost is None

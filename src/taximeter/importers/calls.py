@@ -29,6 +29,7 @@ _PROVIDER_NAMES = ("gen_ai.provider.name", "llm.provider", "ai.model.provider", 
 # Hosts that sell other makers' models at prices of their own, by a word in their name.
 _HOSTS = {"bedrock": "aws", "aws": "aws", "azure": "azure", "openrouter": "openrouter", "ollama": "ollama"}
 _HOSTS |= {name: name for name in ("groq", "together", "fireworks", "cerebras", "perplexity")}
+_POWERS_OF_TEN = range(-30, 12)
 _STATUS = re.compile(r"(?:[Ee]rror code|status(?:[ _]code)?):? ?([45]\d\d)\b")
 
 
@@ -164,7 +165,7 @@ def _priced(call: Call, span: ExportedSpan, pricer: Pricer) -> Call:
             provider = price.provider or call.provider
             return replace(call, cost=price.cost, rates=price.rates, priced_as=price.priced_as, provider=provider)
     given = as_dict(decoded(span.first("langfuse.observation.cost_details"))).get("total")
-    return replace(call, cost=parse_dollars(given or span.first("llm.cost.total", "gen_ai.usage.cost")) or None)
+    return replace(call, cost=_dollars(given or span.first("llm.cost.total", "gen_ai.usage.cost")) or None)
 
 
 def _as_we_exported(call: Call, span: ExportedSpan, pricer: Pricer) -> Call:
@@ -175,7 +176,7 @@ def _as_we_exported(call: Call, span: ExportedSpan, pricer: Pricer) -> Call:
 
     agent, gaps = span.text("gen_ai.agent.name") or call.agent, decoded(own("gaps"))
     role = own("role") or ("judge" if agent == "judge" else "agent")
-    rates = {name: parse_dollars(rate) for name, rate in as_dict(decoded(own("rates"))).items()}
+    rates = {name: _dollars(rate) for name, rate in as_dict(decoded(own("rates"))).items()}
     known = [gap for gap in get_args(Gap) if gap in call.gaps or (isinstance(gaps, list) and gap in gaps)]
     call = replace(
         call,
@@ -186,7 +187,7 @@ def _as_we_exported(call: Call, span: ExportedSpan, pricer: Pricer) -> Call:
         provider=None if call.provider == "unknown" else call.provider,
         stop_reason=as_text(own("stop_reason")) or call.stop_reason,
         gaps=tuple(known),
-        cost=parse_dollars(span.first("taximeter.call.cost", "taximeter.call.cost_usd")),
+        cost=_dollars(span.first("taximeter.call.cost", "taximeter.call.cost_usd")),
         rates={name: rate for name, rate in rates.items() if rate is not None},
         priced_as=as_text(own("priced_as")) or None,
         replayed=own("replayed") is True,
@@ -198,3 +199,9 @@ def _as_we_exported(call: Call, span: ExportedSpan, pricer: Pricer) -> Call:
         read, write, reasoning = call.cache_read_tokens or 0, call.cache_write_tokens or 0, call.reasoning_tokens or 0
         call = replace(call, cache_read_tokens=read, cache_write_tokens=write, reasoning_tokens=reasoning)
     return _priced(call, span, pricer) if pricer.overrides(call.model) else call
+
+
+def _dollars(value: object) -> Decimal | None:
+    """None also for an amount so far out of range that no bill could be added up or printed with it."""
+    amount = parse_dollars(value)
+    return amount if amount is not None and amount.adjusted() in _POWERS_OF_TEN else None
