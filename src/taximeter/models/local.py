@@ -1,10 +1,12 @@
 """The embedded model: llama.cpp on a loopback port, spoken to like any compatible host."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from taximeter.concurrency import in_thread
-from taximeter.metering.scope import replaying
+from taximeter.metering.off_the_clock import off_the_clock
+from taximeter.metering.scope import owner, replaying
 from taximeter.models.embedded import server
 from taximeter.models.openai import OpenAIModel
 from taximeter.models.protocol import Request
@@ -25,7 +27,9 @@ class LocalModel(OpenAIModel):
         if replaying():
             return "http://127.0.0.1/v1", "none"  # nothing is sent, so no server and no extra is needed
         self.check()
-        address = await in_thread(server.start, self._gguf)
+        # A run cannot load a factory's model beforehand, so the download may fall inside a trial.
+        with off_the_clock(scope.meter) if (scope := owner()) else nullcontext():
+            address = await in_thread(server.start, self._gguf)
         return address.base_url, address.api_key
 
     def body(self, request: Request) -> dict[str, Any]:

@@ -70,8 +70,8 @@ def start(gguf: Path | None) -> LocalAddress:
     Blocks until it answers. There is one server per file and process, started again only if it has died.
     """
     check_available(gguf)
-    path = (gguf or fetch(DEFAULT)).resolve()
     with _starting:
+        path = (gguf or fetch(DEFAULT)).resolve()
         if path not in _running or _running[path].process.poll() is not None:
             _running[path] = _launch(path, gguf.stem if gguf else DEFAULT.name)
         return _running[path].address

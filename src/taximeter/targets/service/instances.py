@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from taximeter.errors import AgentError, UsageError
+from taximeter.metering.off_the_clock import off_the_clock
 from taximeter.metering.proxy import Proxy
 from taximeter.metering.recording import TrialRecording
 from taximeter.metering.scope import Scope, entered, owner
@@ -83,7 +84,7 @@ class InstancePool:
     async def take(self, scope: Scope, variables: Mapping[str, str]) -> Instance:
         """An instance that runs with `variables`, and whose calls now belong to `scope`."""
         self._environments[_digest(variables)] += 1
-        with _off_the_clock(scope.meter):
+        with off_the_clock(scope.meter):
             fitting = (each for each in self._idle if each.variables == variables and each.process.code is None)
             if instance := next(fitting, None):
                 self._idle.remove(instance)
@@ -179,23 +180,6 @@ async def _answers(host: str, port: int) -> bool:
         return False
     writer.close()
     return True
-
-
-@contextmanager
-def _off_the_clock(meter: TrialMeter) -> Iterator[None]:
-    """Time is excused as it passes, since the trial's timeout is being watched meanwhile."""
-
-    async def keep_excusing() -> None:
-        while True:
-            meter.clock.excuse(began)
-            await asyncio.sleep(_POLL_SECONDS)
-
-    began, excusing = time.monotonic(), asyncio.create_task(keep_excusing())
-    try:
-        yield
-    finally:
-        excusing.cancel()
-        meter.clock.excuse(began)
 
 
 @contextmanager
