@@ -76,6 +76,16 @@ def test_flags_are_defaults_that_a_test_can_override(project):
     assert "--taximeter-model cannot reach echo" in outcome.text
 
 
+@pytest.mark.parametrize(("rate", "counts"), [("0.5", "1 passed"), ("50%", "1 passed"), ("75%", "1 failed")])
+def test_a_pass_rate_is_written_as_for_the_command(project, rate, counts):
+    project.tests("""
+        def test_half():
+            replies = iter(["hello", "bye"])
+            assert_case(lambda prompt: echo(next(replies)), says("hello"), trials=2)
+    """)
+    assert project.run(f"--taximeter-min-pass-rate={rate}").counts == counts
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -8,10 +8,16 @@ import pytest
 
 SUITES_INI = "taximeter_suites"
 
+
+def rate(text: str) -> float:
+    """Reads 0.8 or 80%. argparse names this function when it refuses a value."""
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
 _FLAGS: dict[str, dict[str, Any]] = {
     "model": {"metavar": "MODEL", "help": "the model of every case whose test names none"},
     "trials": {"metavar": "N", "type": int, "help": "trials per case"},
-    "min-pass-rate": {"metavar": "RATE", "type": float, "help": "the share of its trials that each case must pass"},
+    "min-pass-rate": {"metavar": "RATE", "type": rate, "help": "the share of its trials that each case must pass"},
     "budget": {"metavar": "DOLLARS", "help": "stop spending at this total for the session"},
     "record": {"metavar": "DIR", "help": "record cassettes, buying only what changed"},
     "rerecord": {"action": "store_true", "help": "with --taximeter-record: buy every call again"},
