@@ -24,10 +24,15 @@ def test_the_python_examples_run(provider, page):
     assert blocks
     for block in blocks:
         try:
-            exec(block.text, {})
+            exec(block.text, {"__name__": "__main__"})
         except SystemExit as leaving:
             assert leaving.code == 0
     assert provider.billed_calls or page.startswith("docs/reference/")
+
+
+def test_the_built_agent_spends_nothing_when_a_suite_imports_it(provider):
+    exec(code_blocks("build-an-agent.md", "python")[0].text, names := {"__name__": "agent"})
+    assert names["agent"] and provider.requests == []
 
 
 def test_the_readme_shows_what_the_demo_prints():
