@@ -219,3 +219,9 @@ def test_the_workflow_is_valid():
     taximeter("init")
     linted = subprocess.run(["actionlint", WORKFLOW], capture_output=True, text=True)
     assert linted.returncode == 0, linted.stdout
+
+
+def test_audit_takes_the_starters_tag(provider):
+    provider.respond = shop_assistant
+    taximeter("init")
+    assert "first a clean pass of 3 cases" in taximeter("audit", "suite.yaml", "--tag", "refunds").output

@@ -2,20 +2,20 @@
 
 import sys
 from contextlib import nullcontext, redirect_stdout
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from taximeter.cli import flags
 
 
 def command(
-    suite: Annotated[Path, Argument(metavar="SUITE", help="A suite file: YAML, JSON or Python.")],
+    suite: flags.Suite,
     yes: Annotated[bool, Option("--yes", help="Go ahead without asking.")] = False,
     budget: flags.Budget = None,
     model: flags.Model = None,
     keyword: flags.Keyword = None,
+    tags: flags.Tags = None,
     concurrency: flags.Concurrency = None,
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
@@ -56,7 +56,7 @@ def command(
     with redirect_stdout(sys.stderr) if json == STDOUT else nullcontext():
         screen = Screen()
         with open_run("audit", options, [AuditProgress(screen)]) as opened:
-            (loaded,) = load_suites([suite], keyword)
+            (loaded,) = load_suites([suite], keyword, tags or ())
             questions = Questions(screen, loaded.side_effects, options.budget_dollars, given=yes)
             result = audit(opened, loaded, questions)
         run = result.run

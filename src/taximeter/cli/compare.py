@@ -24,7 +24,7 @@ def command(
         Option("--set", metavar="NAME=X,Y", help="Values for a factory's parameter or a command's {NAME}. Repeatable."),
     ] = None,
     margin: Annotated[
-        str | None, Option(metavar="POINTS", help="Exit 0 only if no variant passes more than this much less: 5%.")
+        str | None, Option(metavar="POINTS", help="How much lower a variant's pass rate may be, such as 5%.")
     ] = None,
     keyword: flags.Keyword = None,
     tags: flags.Tags = None,
@@ -40,7 +40,7 @@ def command(
     store: flags.Store = None,
     json: flags.Json = None,
     markdown: flags.Markdown = None,
-    html: flags.Html = None,
+    html: Annotated[str | None, Option(metavar="FILE", help="Write a page that plots cost against quality.")] = None,
 ) -> None:
     """Compare models, settings or stored runs on quality and cost.
 

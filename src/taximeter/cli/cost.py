@@ -20,9 +20,7 @@ class By(StrEnum):
 
 
 def command(
-    run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run's id, the start of one, or `last`. Default: all runs.")
-    ] = None,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=f"{flags.RUN_HELP} Default: all runs.")] = None,
     by: Annotated[By, typer.Option("--by", help="What each line is.")] = By.model,
     days: Annotated[
         int | None, typer.Option("--days", min=1, max=10_000, metavar="N", help="Only the last N days; 1 is today.")

@@ -18,9 +18,7 @@ def command(
     ] = None,
     now: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[NOW]", help="A run's id, a baseline or a folder of cassettes. Default: the latest run."
-        ),
+        typer.Argument(metavar="[NOW]", help="A run's id, a baseline or a folder of cassettes. Default: the last run."),
     ] = None,
     every_case: Annotated[bool, typer.Option("--all", help="List every case that costs more, not only five.")] = False,
     replay_ignore: flags.ReplayIgnore = None,

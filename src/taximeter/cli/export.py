@@ -4,9 +4,11 @@ from typing import Annotated
 
 import typer
 
+from taximeter.cli import flags
+
 
 def command(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id. Default: the latest.")] = None,
+    run: flags.Run = None,
     otel_text: Annotated[bool, typer.Option("--otel-text", help="Also send prompts, replies and tool text.")] = False,
 ) -> None:
     """Send a stored run to an OpenTelemetry collector.

@@ -7,7 +7,11 @@ from typer import Argument, Option
 
 from taximeter.errors import UsageError
 
-Suites = Annotated[list[Path], Argument(metavar="SUITE", help="Suite files: YAML, JSON or Python.")]
+RUN_HELP = "A run's id, the start of one, or `last`."
+
+Suite = Annotated[Path, Argument(metavar="SUITE", help="A suite file: YAML, JSON or Python.")]
+Suites = Annotated[list[Path], Argument(metavar="SUITE...", help="Suite files: YAML, JSON or Python.")]
+Run = Annotated[str | None, Argument(metavar="[RUN]", help=f"{RUN_HELP} Default: last.")]
 Model = Annotated[
     str | None,
     Option(
@@ -22,7 +26,12 @@ Keyword = Annotated[
 Tags = Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only the cases with this tag. Repeatable.")]
 Concurrency = Annotated[
     int | None,
-    Option("-j", "--concurrency", metavar="N", help="Trials at once. Usually 8; 1 with setup or teardown."),
+    Option(
+        "-j",
+        "--concurrency",
+        metavar="N",
+        help="Trials at once. Default: 8; 1 with setup, teardown or local.",
+    ),
 ]
 MinPassRate = Annotated[
     str | None,

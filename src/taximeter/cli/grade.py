@@ -10,10 +10,10 @@ from taximeter.cli import flags
 
 
 def command(
-    suite: Annotated[Path, Argument(metavar="SUITE", help="A suite file: YAML, JSON or Python.")],
+    suite: flags.Suite,
     source: Annotated[
         str,
-        Argument(metavar="FILE_OR_RUN", help="Transcripts in JSONL; or a run's id, the start of one, or `last`."),
+        Argument(metavar="FILE|RUN", help="Transcripts in JSONL; or a run's id, the start of one, or `last`."),
     ],
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="Set the verdicts against your own labels, in CSV.")

@@ -5,11 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from taximeter.cli import flags
+
 
 def command(
-    run: Annotated[str, Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")],
+    run: Annotated[str, Argument(metavar="RUN", help=flags.RUN_HELP)],
     case: Annotated[str, Argument(metavar="[CASE]", help="A case's name, or a part of it.")] = "",
-    trial: Annotated[int | None, Option(metavar="N", help="Default: the first that failed, or the first.")] = None,
+    trial: Annotated[
+        int | None, Option(metavar="N", help="Which trial. Default: the first that failed, or the first.")
+    ] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="The new case's name.")] = None,
     suite: Annotated[
         Path | None, Option(metavar="FILE", help="Where to add it. Default: the run's suite, or suite.yaml.")

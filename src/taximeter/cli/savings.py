@@ -1,16 +1,10 @@
 """`taximeter savings`."""
 
-from typing import Annotated
-
-import typer
-
 from taximeter.cli import flags
 
 
 def command(
-    run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run's id or the start of one. Default: the latest.")
-    ] = None,
+    run: flags.Run = None,
     json: flags.Json = None,
 ) -> None:
     """List what a run's agent could change to cost less."""

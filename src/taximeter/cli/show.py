@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run's id, or the start of one. Default: the last run.")
-    ] = None,
+    run: flags.Run = None,
     case: Annotated[
         str | None, typer.Argument(metavar="[CASE]", help="A case's name, or a part of it, to show in full.")
     ] = None,

@@ -13,7 +13,7 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 
 def command(
-    program: Annotated[list[str], Argument(metavar="-- CMD...", help="The program to run, and its arguments.")],
+    program: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program to run, and its arguments.")],
     budget: flags.Budget = None,
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,

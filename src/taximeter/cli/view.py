@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from taximeter.cli import flags
+
 if TYPE_CHECKING:
     from taximeter.records import Run, RunSummary
     from taximeter.store.reader import Store
@@ -16,12 +18,10 @@ _COMPARABLE_KINDS = {"eval": ("eval", "baseline"), "baseline": ("eval", "baselin
 
 
 def command(
-    run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run's id, or the start of one. Default: the latest.")
-    ] = None,
+    run: flags.Run = None,
     output: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Default: view.html in the store's folder."),
+        typer.Option("-o", "--output", metavar="FILE", help="The page to write. Default: view.html in the store."),
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Write the page without opening a browser.")] = False,
 ) -> None:
