@@ -19,7 +19,7 @@ function showRoute() {
   seekWords(route.words);
   const visit = visitFor(route);
   Object.assign(shown, { visit, entry: history.state });
-  document.title = visible(dotted(!IS_SESSION && route.item?.name, RUN.suite, "taximeter"));
+  document.title = visible(dotted(!IS_SESSION && route.item?.name, RUN_NAME, "taximeter"));
   refill(VIEW, route.missing && h("p.notice.error.missing", { role: "alert" }, route.missing), visit.page);
   for (const topic of changeCounts.keys()) catchUp(topic);
   document.getElementById("raw").hidden = !visit.page.querySelector(".conversation");
@@ -36,6 +36,8 @@ function takePlace(visit, route) {
     if (VIEW.contains(visit.focus)) visit.focus.focus({ preventScroll: true });
     return scrollTo(0, entryScrolls.get(shown.entry) ?? visit.scroll);
   }
+  // A case may have more trials than its heading has room for.
+  VIEW.querySelector(".marks [aria-current]")?.scrollIntoView({ block: "nearest" });
   scrollTo(0, 0);
   if (route.missing) return;
   if (route.call) goToCall(route.call);
@@ -59,7 +61,7 @@ function pageFor(route) {
   return route.item ? trialPage(route) : overview();
 }
 
-namePage(RUN.suite, RUN.variant, `${RUN.kind} ${RUN.id}`, moment(RUN.startedAt));
+namePage(RUN_NAME, RUN.variant, `${RUN.kind} ${RUN.id}`, moment(RUN.startedAt));
 history.scrollRestoration = "manual";
 addEventListener("hashchange", showRoute);
 startLabels();

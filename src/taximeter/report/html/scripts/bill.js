@@ -5,16 +5,16 @@ const USAGE_COLUMNS = { "Tokens in": "input", "of which cached": "cacheRead", "T
 
 function billCard() {
   if (!DATA.bill.total.calls) {
-    return card("Bill", h("p.quiet", "No model call was billed."), h("ul.footnotes", billNotes()));
+    return card("Bill", h("p.quiet", "No model call was billed."), billNotes());
   }
   const views = billViews();
-  const body = h("div", views.Agent());
+  const [names, body] = [Object.keys(views), h("div", views.Agent())];
   const option = (name) =>
     h("label", h("input", { type: "radio", name: "bill", value: name, checked: name === "Agent" ? "" : null }), name);
   const onchange = (event) => refill(body, views[event.target.value]());
   const tabs = h("div.filters", { role: "radiogroup", "aria-label": "Split the bill by", onchange });
-  const heading = h("div.card-heading", h("h2", "Bill"), fill(tabs, Object.keys(views).map(option)));
-  return h("section.card.bill-card", heading, body, h("ul.footnotes", billNotes()));
+  const heading = h("div.card-heading", h("h2", "Bill"), names.length > 1 && fill(tabs, names.map(option)));
+  return h("section.card.bill-card", heading, body, billNotes());
 }
 
 function billViews() {
@@ -24,11 +24,10 @@ function billViews() {
   const contentLabel = (row) => h(`span.agent.${contentClass(row.name)}`, contentName(row.name));
   const itemised = (title, rows, look) => () => [
     billTable({ Tokens: "tokens" }, billGroup(title, rows, { Tokens: "tokens" }, look)),
-    h(
-      "p.footnotes",
+    footnotes([
       "A piece counts each time that it is sent again.",
-      checking && ` Judges and the simulated user are ${checking} of this.`,
-    ),
+      checking && `Judges and the simulated user are ${checking} of this.`,
+    ]),
   ];
   return {
     Agent: () =>
@@ -37,13 +36,12 @@ function billViews() {
         billGroup("By agent", agents, USAGE_COLUMNS, { name: (row) => agentName(row.name), colour: agentClass }),
         billGroup("By model", models, USAGE_COLUMNS, { name: modelName }),
       ),
-    Content: itemised("By content", content, { name: contentLabel, colour: contentClass }),
+    ...(content.some(({ name }) => name !== "unknown") && {
+      Content: itemised("By content", content, { name: contentLabel, colour: contentClass }),
+    }),
     ...(tool.some(({ name }) => !/^(\(no tool\)|unknown)$/.test(name)) && { Tool: itemised("By tool", tool) }),
     ...(tags.length && {
-      Tag: () => [
-        billTable({}, billGroup("By tag", tags, {})),
-        h("p.footnotes", "A case counts under each of its tags."),
-      ],
+      Tag: () => [billTable({}, billGroup("By tag", tags, {})), footnotes(["A case counts under each of its tags."])],
     }),
   };
 }
@@ -62,12 +60,9 @@ function billGroup(title, rows, columns, { name = (row) => row.name, colour = ()
   const headings = [heading(title), heading("Calls"), Object.keys(columns).map((label) => heading(label, "wide"))];
   const share = (row) =>
     h(`span.share.${colour(row.name)}`, { "--share": row.dollars / (DATA.bill.total.dollars || 1) });
-  const lines = (some) => some.map((row) => billRow(name(row), row, columns, share(row)));
+  const line = (row) => billRow(name(row), row, columns, row.amount !== "unknown" && share(row));
   const sorted = [...rows].sort((one, other) => other.dollars - one.dollars);
-  const rest = sorted.splice(rows.length > BILL_ROWS_AT_ONCE + 1 ? BILL_ROWS_AT_ONCE : rows.length);
-  const showRest = (event) => event.target.closest("tr").replaceWith(...lines(rest));
-  const more = rest.length && h("tr", h("th", button("link", showRest, `Show ${count(rest.length, "more row")}`)));
-  return h("tbody", h("tr.heads", headings, heading("Cost")), lines(sorted), more);
+  return h("tbody", h("tr.heads", headings, heading("Cost")), inParts(sorted, line, BILL_ROWS_AT_ONCE));
 }
 
 function billRow(name, row, columns, share) {
@@ -81,12 +76,13 @@ function billRow(name, row, columns, share) {
 }
 
 function billNotes() {
-  const { unknownCalls, rejectedCalls, replayedCalls, replayed, spent, models } = DATA.bill;
+  const { unknownCalls, rejectedCalls, replayedCalls, replayed, spent, models, total } = DATA.bill;
   const source = RUN.kind === "grade" ? "made before this grading" : `replayed from a recording (${replayed})`;
   const other = DATA.otherCalls;
   const otherCount = other.calls.length + (other.retrievals?.length ?? 0);
   const notes = [
-    unknownCalls && `The total is a lower bound: ${count(unknownCalls, "call")} unpriced, cut or lost.`,
+    unknownCalls &&
+      `The total is ${total.dollars ? "a lower bound" : "unknown"}: ${count(unknownCalls, "call")} unpriced, cut or lost.`,
     replayedCalls && `${count(replayedCalls, "call")} ${source}; ${spent} spent.`,
     models.some((row) => row.pricedAs) && "“Priced as” is what the same tokens cost at that model’s rates.",
     rejectedCalls && `${count(rejectedCalls, "attempt")} rejected by the provider: free, and not counted.`,
@@ -96,13 +92,15 @@ function billNotes() {
       ` (${other.cost}).`,
     ],
   ];
-  return notes.filter(Boolean).map((note) => h("li", note));
+  return footnotes(notes);
 }
 
 /** The run's cost as a headline figure, with what qualifies it. */
 function costFigure() {
   const { cost, spent, replayedCalls, models } = DATA.bill;
-  const pricedAs = [...new Set(models.map((row) => row.pricedAs).filter(Boolean))].join(", ");
-  const remark = dotted(replayedCalls && `${spent} spent`, pricedAs && `priced as ${pricedAs}`);
+  const remark = dotted(
+    replayedCalls && `${spent} spent${RUN.kind === "grade" ? " on grading" : ""}`,
+    pricedAsOf(models),
+  );
   return [replayedCalls && RUN.kind !== "grade" ? "Cost, with replays" : "Cost", cost, remark && h("small", remark)];
 }

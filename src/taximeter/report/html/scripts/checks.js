@@ -30,11 +30,10 @@ function failuresCard() {
     ["Failures by check", h("span.quiet", "in trials")],
     h("ul.tallies", missed.slice(0, CHECKS_AT_ONCE).map(tallyRow)),
     rest.length && fold(count(rest.length, "more check"), () => h("ul.tallies", rest.map(tallyRow))),
-    h(
-      "ul.footnotes",
-      passing && h("li", `${count(passing, "other check")} passed every time.`),
-      crashes && h("li", `In ${count(crashes, "trial")} the agent broke down, which is no check’s failure.`),
-    ),
+    footnotes([
+      passing && `${count(passing, "other check")} passed every time.`,
+      crashes && `In ${count(crashes, "trial")} the agent broke down, which is no check’s failure.`,
+    ]),
   );
 }
 

@@ -15,6 +15,7 @@ function contextCard(trial) {
     const selected = figure.isConnected ? points.findIndex(({ call }) => call.index + 1 === selectedCall()) : -1;
     const lastAnswer = points.findLastIndex(({ call }) => isAnswer(call));
     pick(selected < 0 ? lastAnswer : selected);
+    figure.classList.toggle("marking", selected >= 0);
   });
   const section = card("Context and cost", figure, contextNotes(points, retrievalsOf(trial)));
   section.classList.add("context");
@@ -52,7 +53,7 @@ function tokensPlot(points, isSecond) {
 /** Nothing when no call has a price: a flat line would say that they were free. */
 function costPlot(points) {
   const running = points.map((point) => point.running);
-  if (!running.at(-1)) return null;
+  if (!running.at(-1) || running.length < 2) return null;
   const top = axisTop(running.at(-1));
   return [
     h("h3", points.some(({ call }) => call.unknown) ? "Running cost, at least" : "Running cost"),
@@ -126,10 +127,9 @@ function contextNotes(points, retrievals) {
   const [input, cached, dropped] = ["input", "cached", "dropped"].map((kind) => sum(points, (point) => point[kind]));
   const compactor = points.map(({ call }) => call).filter(isCompactor);
   const paid = compactor.length ? `, for ${priceOf(compactor)} in ${count(compactor.length, "compactor call")}` : "";
-  return h(
-    "ul.footnotes",
-    cached && h("li", `${percent(cached / input)} of ${count(input, "input token")} came from the cache.`),
-    dropped && h("li", `Compaction saved about ${SHORT.format(dropped)} input tokens${paid}.`),
-    retrievals.length && h("li", `Embeddings and reranks are not drawn: ${priceOf(retrievals)} more.`),
-  );
+  return footnotes([
+    cached && `${percent(cached / input)} of ${count(input, "input token")} came from the cache.`,
+    dropped && `Compaction saved about ${SHORT.format(dropped)} input tokens${paid}.`,
+    retrievals.length && `Embeddings and reranks are not drawn: ${priceOf(retrievals)} more.`,
+  ]);
 }

@@ -7,6 +7,8 @@ const IS_IMPORT = RUN.kind === "import";
 // The agent's calls were made before this run, and are known only from a log or from the store.
 const IS_PAST = IS_IMPORT || RUN.kind === "grade";
 const CASE_NOUN = IS_IMPORT ? "trace" : "case";
+// An import is named after its files, whose folders would crowd their names out.
+const RUN_NAME = IS_IMPORT ? RUN.suite.replace(/(^|, )[^,]*[/\\]/g, "$1") : RUN.suite;
 const POOLED_FIELDS = [
   ...["id", "agent", "model", "provider", "api", "stop", "text", "reasoning", "error"],
   ...["system", "pricedAs", "offered", "settings", "usage", "price", "rates"],

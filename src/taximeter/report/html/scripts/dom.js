@@ -69,6 +69,22 @@ const button = (classes, onclick, ...content) => h(`button.${classes}`, { type: 
 const tag = (label, tone = "") => h(`span.tag.${tone}`, label);
 const card = (title, ...content) => h("section.card", h("h2", title), content);
 
+/** A list of the items that are not empty. */
+const listOf = (selector, items) =>
+  h(
+    selector,
+    items.filter(Boolean).map((item) => h("li", item)),
+  );
+const footnotes = (notes) => listOf("ul.footnotes", notes);
+
+/** A table's first rows, and one more whose button gives the rest. */
+function inParts(items, row, atOnce) {
+  const rest = items.length > atOnce + 1 ? items.slice(atOnce) : [];
+  const showRest = (event) => event.target.closest("tr").replaceWith(...rest.map(row));
+  const more = rest.length && h("tr", h("th", button("link", showRest, `Show ${count(rest.length, "more row")}`)));
+  return [items.slice(0, items.length - rest.length).map(row), more];
+}
+
 /** Terms and their values; a term with no value is left out. */
 function facts(pairs, classes = "facts") {
   const present = pairs.filter((pair) => pair && pair[1]);

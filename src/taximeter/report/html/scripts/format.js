@@ -27,6 +27,7 @@ const whole = (number) => WHOLE.format(number ?? 0);
 const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 const moment = (unixTime) => MOMENT.format(unixTime * 1000);
 const roughDollars = (amount) => `$${SIGNIFICANT.format(amount)}`;
+const capitalised = (text) => text.replace(/^[a-z](?=[a-z]* |[a-z]+$)/, (letter) => letter.toUpperCase());
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
 const largest = (items, value) => items.reduce((most, item) => Math.max(most, value(item) ?? 0), 0);
@@ -44,6 +45,9 @@ function priceOf(calls) {
   if (!calls.some((call) => call.unknown)) return written;
   return amount ? `at least ${written}` : "cost unknown";
 }
+
+const distinct = (items, field) => [...new Set(items.map((item) => item[field]).filter(Boolean))].join(", ");
+const pricedAsOf = (items) => distinct(items, "pricedAs") && `priced as ${distinct(items, "pricedAs")}`;
 
 function duration(seconds) {
   if (seconds < 0.001) return "<1 ms";

@@ -18,7 +18,7 @@ function historyCard() {
   const tone = (run) => (run.verdict === "pass" && pastOutcome(run) !== "pass" ? "plain" : (run.verdict ?? "error"));
   const current = runs.findIndex((run) => run.id === RUN.id);
   const figure = h(
-    "figure.chart.filling",
+    "figure.chart.filling.marking",
     { "aria-label": "Recent runs; the arrow keys pick one" },
     h("h3", "Trials passed"),
     plot(

@@ -8,30 +8,21 @@ const STOP_TITLES = {
 };
 
 function overview() {
-  const [history, savings] = [historyCard(), savingsCard()];
+  const [failures, history, savings] = [failuresCard(), historyCard(), savingsCard()];
   // The savings go in whichever column is the shorter.
-  const left = [billCard(), history && savings];
-  const right = [failuresCard(), history ?? savings];
+  const left = [billCard(), failures && history && savings];
+  const right = [failures, history, !(failures && history) && savings];
   const cards = right.some(Boolean) ? h("div.pair", h("div.stack", left), h("div.stack", right)) : left;
   return h("div.stack", verdictBanner(), findingsCard(), runNotices(), cards, casesCard());
 }
 
 function verdictBanner() {
   const headlines = { audit: auditHeadline, baseline: baselineHeadline, import: importHeadline };
-  const {
-    title,
-    tally,
-    tone = RUN.verdict,
-  } = (headlines[RUN.kind] ?? (RUN.measured ? measuredHeadline : evalHeadline))();
-  const seal = VERDICTS[tone] && h("span.seal", { "aria-hidden": "true" }, VERDICTS[tone].sign);
+  const headline = headlines[RUN.kind] ?? (RUN.measured ? measuredHeadline : evalHeadline);
   const figures = IS_IMPORT
     ? usageFigures()
     : [IS_AUDIT ? ["Trials", whole(CASES.length)] : trialsFigure(), reliabilityFigure(), timeFigure()];
-  return h(
-    `section.card.banner.${tone}`,
-    h("div.headline", seal, h("div", h("h1", title), h("p", tally))),
-    facts([costFigure(), ...figures], "figures"),
-  );
+  return banner({ tone: RUN.verdict, ...headline() }, [costFigure(), ...figures]);
 }
 
 function usageFigures() {
@@ -48,6 +39,7 @@ function usageFigures() {
 const timeFigure = () => !IS_PAST && RUN.seconds && ["Time", duration(RUN.seconds)];
 
 const withVerdict = (verdict) => CASES.filter((item) => item.verdict === verdict).length;
+const undecidedCases = () => withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`;
 
 function evalHeadline() {
   const known = CASES.filter((item) => item.verdict === "fail" && item.knownFailing).length;
@@ -55,7 +47,7 @@ function evalHeadline() {
     `${whole(withVerdict("pass"))} of ${count(CASES.length, "case")} passed`,
     withVerdict("fail") > known && `${whole(withVerdict("fail") - known)} failed`,
     known && `${whole(known)} known failing`,
-    withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
+    undecidedCases(),
   );
   return { title: VERDICTS[RUN.verdict].word, tally };
 }
@@ -65,7 +57,7 @@ function baselineHeadline() {
   const tally = dotted(
     count(CASES.length, "case"),
     failing && `${whole(failing)} with failed trials`,
-    withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
+    undecidedCases(),
   );
   return { title: RUN.verdict === "pass" ? "Baseline recorded" : "Baseline not recorded", tally, tone: neverGreen() };
 }
@@ -78,15 +70,15 @@ function measuredHeadline() {
   const tally = dotted(
     `${whole(failing)} of ${count(CASES.length, "case")} had failed trials`,
     withVerdict("fail") && `${whole(withVerdict("fail"))} failed`,
-    withVerdict("error") && `${whole(withVerdict("error"))} with no verdict`,
-    "measured, with no minimum pass rate",
+    undecidedCases(),
+    "no minimum pass rate",
   );
   return { title: RUN.verdict === "pass" ? "Measured" : VERDICTS[RUN.verdict].word, tally, tone: neverGreen() };
 }
 
 const importHeadline = () => ({
   title: count(CASES.length, "imported trace"),
-  tally: "No check has read them: taximeter grade does that",
+  tally: ["Read and label them here, or check them with ", h("code", "taximeter grade")],
   tone: "plain",
 });
 
@@ -108,5 +100,5 @@ function reliabilityFigure() {
 
 function runNotices() {
   const stop = RUN.stop && h("p.notice.error", h("strong", `${STOP_TITLES[RUN.stop.cause]}: `), RUN.stop.message);
-  return [stop, RUN.notes.length && h("p.notice", RUN.notes.join("\n"))];
+  return [stop, notesNotice(RUN.notes)];
 }

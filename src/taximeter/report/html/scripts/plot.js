@@ -12,11 +12,11 @@ function axisTop(most) {
   return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= most) * unit;
 }
 
-function plot({ label, top, tick, classes = "", overlay }, ...shapes) {
+function plot({ label, bottom = 0, top, tick, classes = "", overlay }, ...shapes) {
   const drawing = svg("svg", { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, preserveAspectRatio: "none" }, shapes);
   const ticks = h(
     "div.ticks",
-    [top, top / 2, 0].map((value) => h("span", tick(value))),
+    [top, (top + bottom) / 2, bottom].map((value) => h("span", tick(value))),
   );
   return h(`div.plot.${classes}`, { role: "img", "aria-label": label }, ticks, h("div.canvas", drawing, overlay));
 }
@@ -45,11 +45,11 @@ function line(values, top, classes, dotClass = () => "") {
 
 /**
  * Lets a pointer or the arrow keys pick an item in the plots inside `figure`, and describes it below them.
- * Returns the function that picks one.
+ * Returns the function that picks the one to go back to when the mouse leaves.
  */
 function pickable(figure, slots, { describe, choose }) {
   const readout = h("p.readout", { "aria-live": "polite" });
-  let picked;
+  let picked, kept;
   const pick = (index) => {
     picked = Math.min(Math.max(index, 0), slots - 1);
     setAttributes(figure, { "--slots": slots, "--picked": picked });
@@ -67,8 +67,9 @@ function pickable(figure, slots, { describe, choose }) {
   for (const canvas of figure.querySelectorAll(".canvas")) {
     setAttributes(canvas, { onpointermove: point, onpointerdown: point, onclick: () => choose?.(picked) });
   }
-  fill(figure, [{ tabindex: 0, onkeydown }, readout]);
-  return pick;
+  const onpointerleave = (event) => event.pointerType === "mouse" && pick(kept);
+  fill(figure, [{ tabindex: 0, onkeydown, onpointerleave }, readout]);
+  return (index) => pick((kept = index));
 }
 
 const legend = (entries) =>

@@ -31,7 +31,7 @@ function callFacts(call) {
     ["Model", dotted(call.model, call.provider, call.api)],
     ["Tokens in", tokens(call.input, [call.cacheRead, "read from the cache"], [call.cacheWrite, "written to it"])],
     ["Tokens out", tokens(call.output, [call.reasoningTokens, "reasoning"])],
-    ["Price", dotted(call.price, call.pricedAs && `priced as ${call.pricedAs}`, unspent)],
+    ["Price", dotted(call.price, pricedAsOf([call]), unspent)],
     ["Per million tokens", call.rates],
     [
       "Time",

@@ -15,10 +15,7 @@ function savingsCard() {
     ["Savings", h("span.quiet", total)],
     findings.length ? findings.slice(0, SAVINGS_AT_ONCE).map(savingView) : h("p.quiet", nothing),
     rest.length && fold(count(rest.length, "smaller saving"), () => rest.map(savingView)),
-    h(
-      "ul.footnotes",
-      notes.map((note) => h("li", note)),
-    ),
+    footnotes(notes),
   );
 }
 

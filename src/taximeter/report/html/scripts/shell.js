@@ -10,6 +10,15 @@ function namePage(name, ...details) {
   document.title = visible(dotted(name, "taximeter"));
 }
 
+/** The first card of a page. `tone` colours it, and gives it a seal if it is a verdict. */
+function banner({ title, tally, tone = "plain" }, figures) {
+  const seal = VERDICTS[tone] && h("span.seal", { "aria-hidden": "true" }, VERDICTS[tone].sign);
+  const headline = h("div.headline", seal, h("div", h("h1", title), h("p", tally)));
+  return h(`section.card.banner.${tone}`, headline, figures && facts(figures, "figures"));
+}
+
+const notesNotice = (notes) => notes.length && listOf("ul.notice.notes", notes);
+
 /** Null where storage is forbidden or full, as in a sandboxed frame. */
 function withStorage(use) {
   try {

@@ -7,22 +7,34 @@ function waterfallCard(trial) {
   const total = largest(spans, (span) => span.start + span.call.seconds);
   const replayed = spans.some((span) => isReplay(span.call));
   const waited = spans.some((span) => span.wait > 0);
+  const rows = h(
+    "ol.waterfall",
+    { tabindex: 0, "aria-label": "Calls in time" },
+    spans.map((span) => waterfallRow(span, total)),
+  );
   return card(
     [
       "Timeline",
       h("span.quiet", dotted(duration(total), replayed && "replayed", turns.length > 1 && "pauses left out")),
     ],
-    h(
-      "ol.waterfall",
-      { tabindex: 0, "aria-label": "Calls in time" },
-      spans.map((span) => waterfallRow(span, total)),
-    ),
+    watching("selection", rows, () => followSelection(rows, spans)),
     waited &&
       legend([
         ["model", "model call"],
         ["wait", "tools, until the agent’s next call"],
       ]),
   );
+}
+
+/** Marks the selected call's row, and scrolls the list, but not the page, to it. */
+function followSelection(rows, spans) {
+  rows.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  const number = rows.isConnected && selectedCall();
+  const row = rows.children[spans.findIndex(({ call }) => call.index + 1 === number)];
+  if (!row) return;
+  row.firstChild.setAttribute("aria-current", "step");
+  const place = row.offsetTop - rows.scrollTop;
+  if (place < 0 || place + row.offsetHeight > rows.clientHeight) rows.scrollTop = row.offsetTop - 2 * row.offsetHeight;
 }
 
 /** A grading's judges ran long after the conversation did. */
