@@ -55,7 +55,7 @@ def support_trial(case, number=1, refunds=True):
     calls = [
         aside("user", prompts[0], 1),
         agent(5200, first, text=replies[0]),
-        aside("user", prompts[1], 2),
+        aside("user", prompts[1], 1),  # as in a real run, the turn that it opens has not begun
         Call(api="embeddings", model="text-embedding-3-small", input_tokens=500, cost=Decimal("0.00001"), turn=2),
         agent(5240, second, tool_calls=(found,), turn=2),
         agent(6440, third, tool_calls=(tracked,), provider_tool_calls=(searched,), turn=2),

@@ -10,6 +10,7 @@ from taximeter.report.html.calls import pack_trace, steps_of
 from taximeter.report.html.pools import Packed, Pools, sparse
 from taximeter.report.html.spending import ShownCall, add_contexts, pack_spending
 from taximeter.report.lines import cost_phrase
+from taximeter.report.verdicts import case_word, explains_more, remarks
 
 
 def pack_run(run: Run, history: Sequence[RunSummary] = ()) -> Packed:
@@ -95,7 +96,7 @@ def _outcome(case: CaseResult, run: Run) -> str | None:
         return None
     if case.verdict == "pass" and run.kind == "baseline":
         return "recorded"
-    return "measured" if case.verdict == "pass" and case.measured and case.failures else case.verdict
+    return case_word(case)
 
 
 def _case(case: CaseResult, run: Run, audited: str | None) -> Packed:
@@ -108,7 +109,7 @@ def _case(case: CaseResult, run: Run, audited: str | None) -> Packed:
         "tags": list(case.tags),
         "knownFailing": case.known_failing,
         "flaky": case.flaky,
-        "explanation": "" if audited else case.explanation,
+        "explanation": case.explanation if explains_more(case) and not audited else "",
         "diagnosis": list(case.diagnosis),
         "passes": case.passes,
         "failures": case.failures,
@@ -155,7 +156,8 @@ def _trial(trial: Trial, run: Run, calls: Sequence[Call], pools: Pools) -> Packe
         **sparse(
             traceback=pools.text(trial.traceback),
             endedBy=trial.ended_by,
-            notes=[pools.text(note) for note in trial.notes],
+            startedAt=run.kind == "import" and min((call.started_at for call in calls), default=0),
+            notes=[pools.text(note) for note in remarks(trial)],
         ),
     }
 

@@ -1,6 +1,12 @@
 // The first screen of an audit, where a trial that passes is the bad news.
 
 const ONLY_A_CRASH = "Noticed only by a crash: the agent broke down, and no check had a say.";
+const TRIED_WORDS = {
+  unnoticed: "still passed",
+  undecided: "could not tell",
+  noticed: "failed",
+  "not applied": "never came to what was sabotaged",
+};
 
 function auditHeadline() {
   const having = (outcome) => RUN.findings.filter((finding) => finding.outcome === outcome).length;
@@ -16,11 +22,17 @@ function auditHeadline() {
   };
 }
 
+/** A link to a sabotaged trial, with what came of it. */
+function triedCase(item, sabotage) {
+  const [trial] = item.trials;
+  const complaint = trial?.complaints[0] && oneLine(pooled(trial.complaints[0].text));
+  const link = h("a", { href: trialLink(item, trial) }, item.name.replace(`[${sabotage}] `, ""));
+  return h("p", link, " ", h("span.quiet", [TRIED_WORDS[item.outcome], complaint].filter(Boolean).join(": ")));
+}
+
 function findingsCard() {
   const row = ({ outcome, sabotage, crashed, cases, advice: [sentence, check] }) => {
-    const links = CASES.filter(({ name }) => cases.includes(name)).map((item) =>
-      h("a", { href: trialLink(item, item.trials[0]) }, item.name.replace(`[${sabotage}] `, "")),
-    );
+    const tried = CASES.filter(({ name }) => cases.includes(name)).map((item) => triedCase(item, sabotage));
     return h(
       "li",
       outcomePill(outcome, crashed ? "error" : undefined),
@@ -28,8 +40,8 @@ function findingsCard() {
         "div",
         h("b", sabotage),
         crashed && h("p", ONLY_A_CRASH),
-        links.length && h("p.tried", h("span.quiet", "Tried on"), links),
-        sentence && h("p.quiet", sentence),
+        tried,
+        sentence && h("p.advice", capitalised(sentence)),
         check && h("pre.code", check),
       ),
     );

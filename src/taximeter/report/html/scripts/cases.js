@@ -40,7 +40,7 @@ function labelsLine() {
   if (!CAN_LABEL || !TRIALS.length) return null;
   const about = () => {
     const disputed = TRIALS.filter(isDisputed).length;
-    if (!labels.size) return "Open a trial to label it good or bad.";
+    if (!labels.size) return `Open a ${IS_IMPORT ? "trace" : "trial"} to label it good or bad.`;
     return dotted(labelProgress(), disputed && `${count(disputed, "disagreement")} with the checks`);
   };
   return h(
@@ -57,7 +57,7 @@ function caseRow(item) {
   const prompt = IS_IMPORT && !term && trial && pooled(searchedTexts(trial)[0]);
   return h(
     "li.case",
-    outcomePill(item.outcome, isOnlyACrash(item) ? "error" : undefined),
+    casePill(item),
     h(
       "div.what",
       h("a.name", { href: linkWithSearch(item, trial), "data-stop": "" }, item.name),
@@ -71,13 +71,28 @@ function caseRow(item) {
       prompt && h("p.quiet.clipped", oneLine(prompt)),
       term && h("p.quiet.match", item.trials.length > 1 && `Trial ${trial.number}: `, matchInBrief(trial, term)),
       diagnosisView(item),
+      CAN_LABEL && readersNotes(item),
     ),
-    !IS_AUDIT && [trialMarks(item, { most: MARKS_IN_A_ROW }), !IS_IMPORT && passRate(item)],
+    IS_IMPORT && h("small.when", trial?.startedAt && moment(trial.startedAt)),
+    !IS_AUDIT && !IS_IMPORT && [trialMarks(item, { most: MARKS_IN_A_ROW }), passRate(item)],
     h("div.cost", item.trials.length && item.cost, costChange(item)),
   );
 }
 
+/** What the reader wrote about the case's trials, so that a hundred notes can be read in one place. */
+function readersNotes(item) {
+  const entry = (trial) => {
+    const { label, note } = labelOf(trial);
+    const who = dotted(item.trials.length > 1 && `Trial ${trial.number}`, LABEL_WORDS[label]) || "note";
+    return h(`li.${label || "plain"}`, h("a", { href: linkWithSearch(item, trial) }, capitalised(who)), " ", note);
+  };
+  // With one trial to a case the label is given in words too. With more, the dots on the squares say enough.
+  const isShown = (trial) => labelOf(trial).note || (item.trials.length === 1 && !isUnlabelled(trial));
+  return watching("cases", h("ul.notes-made"), (notes) => refill(notes, item.trials.filter(isShown).map(entry)));
+}
+
 const isOnlyACrash = (item) => item.outcome === "noticed" && item.trials.every(hasCrashed);
+const casePill = (item) => outcomePill(item.outcome, isOnlyACrash(item) ? "error" : undefined);
 
 function caseTags(item) {
   return [

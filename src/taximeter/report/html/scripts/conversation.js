@@ -2,11 +2,6 @@
 
 const ASIDE_TAGS = { agent: "summarises the history", judge: "grades the reply" };
 const ORDINARY_STOPS = ["", "end_turn", "tool_use"];
-const ENDINGS = {
-  user: "The simulated user ended the conversation.",
-  max_turns: "The conversation ran out of turns before the simulated user was done.",
-  stop_at: "The trial was stopped at a tool call, which the agent never got.",
-};
 const GAP_TAGS = {
   request: "request unknown",
   tools: "may have used other tools",
@@ -16,8 +11,9 @@ const GAP_TAGS = {
 
 function conversation(trial) {
   const turns = turnsOf(trial);
-  const empty = !trial.turns.length && !trial.calls.length && h("p.quiet", "No model call was metered.");
-  const closing = [ENDINGS[trial.endedBy], ...(trial.notes ?? []).map(pooled)].filter(Boolean);
+  const empty =
+    !trial.turns.length && !trial.calls.length && !trial.retrievals && h("p.quiet", "No model call was metered.");
+  const closing = (trial.notes ?? []).map(pooled).map(capitalised);
   return h(
     "section.conversation",
     { "aria-label": "Conversation" },
@@ -70,9 +66,8 @@ function silence(turn, trial) {
 }
 
 function retrievalsLine(calls) {
-  const listed = (field) => [...new Set(calls.map((call) => call[field]))].join(", ");
-  const what = `${count(calls.length, "call")} for ${listed("api")}`;
-  return calls.length && h("p.retrievals.quiet", dotted(what, listed("model"), priceOf(calls)));
+  const what = `${count(calls.length, "call")} for ${distinct(calls, "api")}`;
+  return calls.length && h("p.retrievals.quiet", dotted(what, distinct(calls, "model"), priceOf(calls)));
 }
 
 /** What prompted a call. With no `speaker` the words are on the page already, and only attachments are added. */
@@ -90,7 +85,9 @@ function stepView(call, trial) {
   const reasoning = ["Reasoning ", h("span.quiet", oneLine(call.reasoning))];
   const number = call.index + 1;
   // What the simulated user wrote follows as the prompt.
-  const isRepeated = call.role === "user" && call.text && turnsOf(trial)[call.turn - 1]?.prompt === call.text.trim();
+  const isRepeated =
+    call.role === "user" &&
+    turnsOf(trial).some((turn) => turn.before.includes(call) && turn.prompt === call.text.trim());
   return h(
     `article.step.${classes.filter(Boolean).join(".")}`,
     { id: `call-${number}`, "data-call": number, "aria-label": `Call ${number}, ${agentWord(call.agent)}` },

@@ -27,7 +27,14 @@ function diagnosisView(item, { shown, open } = {}) {
 }
 
 function diagnosisEntry(text) {
-  const diffLine = (line) => h(`span.${{ "+": "added", "-": "removed" }[line.trimStart()[0]] ?? ""}`, `${line}\n`);
   const [first, ...rest] = text.split("\n");
-  return h("li", first, rest.length && h("pre.code.diff", rest.map(diffLine)));
+  return h("li", first, rest.length && h("pre.code.diff", rest.map(diagnosisLine)));
+}
+
+/** A line of a diff, or a step of one side, whose result is quoted and so has JSON's own quotes escaped. */
+function diagnosisLine(line) {
+  const [, side, step] = /^\s*(passing|failing): (.*)/s.exec(line) ?? [];
+  if (!side) return h(`span.${{ "+": "added", "-": "removed" }[line.trimStart()[0]] ?? ""}`, line);
+  const readable = step.replace(/-> "([{[].*)"/s, (_, json) => `-> ${unescaped(json.replace(/\\(["\\])/g, "$1"))}`);
+  return h("span", h(`b.${side === "passing" ? "added" : "removed"}`, `${side}: `), readable);
 }

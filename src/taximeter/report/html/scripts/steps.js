@@ -36,7 +36,7 @@ function turnsOf(trial) {
     const parent = calls[call.parent];
     Object.assign(call, { children: [], complaints: [], depth: parent ? parent.depth + 1 : 0 });
     if (parent) parent.children.push(call);
-    else placeInTurn(call, turnNumbered(call.turn));
+    else placeInTurn(call, turnNumbered(call.turn), turns[call.turn]);
   }
   for (const call of retrievalsOf(trial)) turnNumbered(call.turn).retrievals.push(call);
   // A transcript's last message may have no answer, and then no check has read it.
@@ -49,9 +49,11 @@ function turnsOf(trial) {
   return turns;
 }
 
-function placeInTurn(call, turn) {
-  const writesPrompt = call.role === "user" && !turn.calls.length && turn.before.every((each) => each.rejected);
-  (call.role === "agent" ? turn.calls : writesPrompt ? turn.before : turn.after).push(call);
+/** The simulated user writes a prompt before its turn has begun, so the call has the number of the turn before. */
+function placeInTurn(call, turn, next) {
+  if (call.role !== "user") return (call.role === "agent" ? turn.calls : turn.after).push(call);
+  const opens = turn.number === 1 && !turn.calls.length && turn.before.every((each) => each.rejected);
+  (opens ? turn.before : (next?.before ?? turn.after)).push(call);
 }
 
 /** Whether the agent's reply needs showing apart, because it is not what the model last said. */

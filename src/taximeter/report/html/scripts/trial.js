@@ -14,11 +14,10 @@ function trialPage({ item, trial, versus }) {
 
 function sessionPage({ item }) {
   const trial = item?.trials[0];
-  const title = h("div", h("h1", RUN.kind === "chat" ? "Chat" : "Trace"), h("p", h("code", RUN.suite)));
-  const figures = facts([costFigure(), ...usageFigures(), timeFigure()], "figures");
-  const banner = h("section.card.banner", h("div.headline", title), figures);
+  const headline = { title: capitalised(RUN.kind), tally: h("code", RUN.suite) };
+  const heading = banner(headline, [costFigure(), ...usageFigures(), timeFigure()]);
   const body = trialBody(trial ?? NO_TRIAL, billCard(), savingsCard());
-  return h("div.stack", banner, runNotices(), body, trial && labelDock(trial));
+  return h("div.stack", heading, runNotices(), body, trial && labelDock(trial));
 }
 
 function otherCallsPage() {
@@ -67,7 +66,7 @@ function caseHeading(item, trial, versus) {
     "section.card.case-heading",
     h(
       "div.title",
-      outcomePill(item.outcome, isOnlyACrash(item) ? "error" : undefined),
+      casePill(item),
       h("h1", item.name),
       caseTags(item),
       !IS_IMPORT && (item.trials.length > 1 || item.before) && passRate(item),
@@ -77,7 +76,7 @@ function caseHeading(item, trial, versus) {
     item.trials.length &&
       h(
         "div.trial-picker",
-        trialMarks(item, { current: trial }),
+        !IS_IMPORT && trialMarks(item, { current: trial }),
         trial && h("span", !IS_IMPORT && h("b", trialName(trial)), " ", h("span.quiet", trialFigures(trial))),
         trial && compareLink(item, trial, versus),
       ),
@@ -86,12 +85,12 @@ function caseHeading(item, trial, versus) {
 
 function trialFigures(trial) {
   const billed = callsOf(trial).filter((call) => !call.rejected);
-  const pricedAs = [...new Set(billed.map((call) => call.pricedAs).filter(Boolean))].join(", ");
   return dotted(
-    count(billed.length, "call"),
+    trial.startedAt && moment(trial.startedAt),
+    (billed.length || !trial.retrievals) && count(billed.length, "call"),
     trial.seconds && duration(trial.seconds),
     trial.cost,
-    pricedAs && `priced as ${pricedAs}`,
+    pricedAsOf(billed),
     billed.length && billed.every(isReplay) && "replayed",
     { max_turns: "ran out of turns", stop_at: "stopped at a tool call", user: "ended by the user" }[trial.endedBy],
   );
