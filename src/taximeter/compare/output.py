@@ -71,6 +71,8 @@ def write_html(comparison: Comparison, path: str | Path) -> None:
     data = {
         "suite": comparison.variants[0].run.suite,
         "scope": _scope(comparison),
+        "verdict": comparison.verdict,
+        "hasMargin": comparison.margin is not None,
         "notes": comparison.notes,
         "columns": _COLUMNS,
         "variants": [_plotted(comparison, variant) for variant in comparison.variants],
@@ -227,6 +229,7 @@ def _plotted(comparison: Comparison, variant: VariantFigures) -> dict[str, Any]:
         "name": variant.name,
         "row": _row(variant),
         "sentence": None if variant is reference else sentence(comparison, variant),
+        "verdict": comparison.verdict_on(variant),
         "rate": variant.pass_rate,
         "reach": difference and [difference.low - difference.mean, difference.high - difference.mean],
         "cost": float(variant.cost_per_trial or 0) if variant.cost_complete else None,

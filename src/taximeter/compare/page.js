@@ -1,74 +1,118 @@
-// The page of a comparison: a sentence for each variant, the table, and cost against quality.
+// The page of a comparison: a sentence for each variant, cost against quality, the table and the cases that changed.
 
-const CHART = { height: 320, left: 52, right: 24, top: 24, bottom: 44 };
+const SHIFTS_AT_ONCE = 10;
+const MARGIN_TITLES = { pass: "Within the margin", fail: "Worse than the margin", error: "Undecided" };
+const VARIANTS = DATA.variants;
 
-function tableOf(columns, rows) {
-  const cells = (name, row) => h("tr", ...row.map((cell) => h(name, cell)));
-  return h("div.sideways", h("table.variants", h("thead", cells("th", columns)), h("tbody", ...rows.map((row) => cells("td", row)))));
+/** Variants go by their numbers in the chart, since names are long and points may lie close together. */
+const badge = (variant, ...more) =>
+  h(`span.badge.${variant.frontier ? "on-frontier" : ""}`, String(VARIANTS.indexOf(variant) + 1), more);
+const variantName = (variant) => h("span.variant", badge(variant), h("span", variant.name));
+
+/** With no margin nothing was asked of the variants, so the page is never green. */
+function comparisonBanner() {
+  const { verdict, hasMargin, scope } = DATA;
+  const title = hasMargin ? MARGIN_TITLES[verdict] : `${count(VARIANTS.length, "variant")} compared`;
+  return banner({ title, tally: scope, tone: hasMargin || verdict !== "pass" ? verdict : "plain" });
 }
 
-/** The points are numbered, since names are long and points may lie close together. */
-function chartOf(points) {
-  const width = Math.max(280, Math.min(860, VIEW.clientWidth - 72));
-  const ends = points.flatMap(({ rate, reach }) => [rate + (reach?.[0] ?? 0), rate + (reach?.[1] ?? 0)]);
-  const lowest = Math.max(0, Math.floor(Math.min(...ends) * 10 - 0.01) / 10);
-  const highest = Math.min(1, Math.ceil(Math.max(...ends) * 10 + 0.01) / 10);
-  const topCost = axisTop(Math.max(...points.map(({ cost }) => cost)) * 1e6 || 1) / 1e6;
-  const x = (cost) => CHART.left + (cost / topCost) * (width - CHART.left - CHART.right);
-  const share = (rate) => (Math.min(highest, Math.max(lowest, rate)) - lowest) / (highest - lowest);
-  const y = (rate) => CHART.height - CHART.bottom - share(rate) * (CHART.height - CHART.top - CHART.bottom);
-  const text = (at, words, anchor) => svg("text", { x: at[0], y: at[1], "text-anchor": anchor }, words);
+function sentencesCard() {
+  const sentence = (variant) =>
+    h(
+      "li.variant",
+      badge(variant),
+      h(
+        "div",
+        h("b", variant.name),
+        " ",
+        DATA.hasMargin && variant.sentence && tag(MARGIN_TITLES[variant.verdict].toLowerCase(), variant.verdict),
+        variant.sentence ? h("p", `${capitalised(variant.sentence)}.`) : h("p.quiet", "The reference."),
+      ),
+    );
+  return card("Against the reference", h("ol.sentences", VARIANTS.map(sentence)));
+}
 
-  const grid = [0, 0.5, 1].flatMap((step) => {
-    const rate = lowest + step * (highest - lowest);
-    return [
-      svg("line", { class: "grid", x1: x(0), x2: x(topCost), y1: y(rate), y2: y(rate) }),
-      text([CHART.left - 14, y(rate) + 4], `${Math.round(rate * 100)}%`, "end"),
-      text([x(step * topCost), CHART.height - 22], `$${Number((step * topCost).toPrecision(3))}`, step === 1 ? "end" : "middle"),
-    ];
-  });
+function tradeOffCard() {
+  const points = VARIANTS.filter(({ cost, rate }) => cost !== null && rate !== null);
+  const missing = VARIANTS.filter((variant) => !points.includes(variant)).map(({ name }) => name);
+  const notes = [
+    points.length && "Filled points are the frontier: nothing else is both cheaper and better.",
+    points.some(({ reach }) => reach) && "A bar is the 95% interval of the difference from the reference.",
+    missing.length && `Not drawn, since a cost or a pass rate is unknown: ${missing.join(", ")}.`,
+  ];
+  return card("Cost against quality", points.length && tradeOffChart(points), footnotes(notes));
+}
+
+function tradeOffChart(points) {
+  const ends = ({ rate, reach }) => (reach ?? [0, 0]).map((offset) => rate + offset);
+  const bottom = Math.max(0, Math.floor(Math.min(...points.flatMap(ends)) * 10 - 0.01) / 10);
+  const top = Math.min(1, Math.ceil(Math.max(...points.flatMap(ends)) * 10 + 0.01) / 10);
+  const topCost = axisTop(largest(points, ({ cost }) => cost));
+  const height = (rate) => (Math.min(Math.max(rate, bottom), top) - bottom) / (top - bottom);
+  const path = (classes, places) => {
+    const corners = places.map(([cost, rate]) => `${across(cost, topCost)} ${up(height(rate), 1)}`);
+    return places.length > 1 && svg("path", { class: `line ${classes}`, d: `M${corners.join("L")}` });
+  };
   const frontier = points.filter((point) => point.frontier).sort((one, other) => one.cost - other.cost);
-  const marks = points.map(({ number, name, cost, rate, reach, frontier }) =>
-    svg(
-      "g",
-      { class: frontier ? "point on-frontier" : "point" },
-      svg("title", {}, name),
-      reach && svg("line", { x1: x(cost), x2: x(cost), y1: y(rate + reach[0]), y2: y(rate + reach[1]) }),
-      svg("circle", { cx: x(cost), cy: y(rate), r: 10 }),
-      text([x(cost), y(rate) + 4], String(number), "middle"),
-    ),
+  const corner = ({ cost, rate }) => [cost, rate];
+  const bar = (point) => ends(point).map((rate) => [point.cost, rate]);
+  const overlay = points.map((point) =>
+    badge(point, { title: point.name, "--across": point.cost / topCost, "--up": height(point.rate) }),
   );
-  return svg(
-    "svg",
-    { class: "trade-off", viewBox: `0 0 ${width} ${CHART.height}`, role: "img", "aria-label": "Pass rate against cost per trial" },
-    ...grid,
-    text([(x(0) + x(topCost)) / 2, CHART.height - 4], "cost per trial", "middle"),
-    svg("polyline", { class: "frontier", points: frontier.map(({ cost, rate }) => `${x(cost)},${y(rate)}`).join(" ") }),
-    ...marks,
+  const costTick = (share) => h("span", roughDollars(share * topCost));
+  return h(
+    "figure.chart.trade-off",
+    h("h3", "Pass rate"),
+    plot(
+      { label: "Pass rate against cost per trial", bottom, top, tick: percent, overlay },
+      path("frontier", frontier.map(corner)),
+      points.map((point) => point.reach && path("reach", bar(point))),
+    ),
+    h("div.ticks.sideways", [0, 0.5, 1].map(costTick)),
+    h("h3", "Cost per trial"),
   );
 }
 
-const numbered = DATA.variants.map((variant, index) => ({ ...variant, number: index + 1 }));
-const plotted = numbered.filter(({ cost, rate }) => cost !== null && rate !== null);
-const unplotted = numbered.filter((variant) => !plotted.includes(variant)).map(({ name }) => name);
+/** Each cell carries its column's name, for a phone, where a row is a block and the headings are hidden. */
+function variantsTable(columns, rows, { classes = "", atOnce = rows.length } = {}) {
+  const names = columns.map(capitalised);
+  const heading = (name) => h("th", { scope: "col" }, name);
+  const cell = (content, index) => h("td", { "data-column": names[index + 1] }, content === "-" ? "–" : content);
+  const row = ([first, ...rest]) => h("tr", h("th", { scope: "row" }, first), rest.map(cell));
+  const body = inParts(rows, row, atOnce);
+  return h(`table.variants.${classes}`, h("thead", h("tr", names.map(heading))), h("tbody", body));
+}
+
+function shiftsCard() {
+  const named = (name) => variantName(VARIANTS.find((variant) => variant.name === name));
+  const rows = DATA.shifts.map(([name, variant, passes]) => [name, named(variant), passes.replace("->", "→")]);
+  return (
+    rows.length &&
+    card(
+      "The cases that changed most",
+      variantsTable(["case", "variant", "passes"], rows, { classes: "shifts", atOnce: SHIFTS_AT_ONCE }),
+    )
+  );
+}
+
+function variantsCard() {
+  const rows = VARIANTS.map((variant) => [variantName(variant), ...variant.row.slice(1)]);
+  const about = "The difference is in points of pass rate. Costs and times are the agent’s own, for one trial or pass.";
+  return card(
+    "Variants",
+    variantsTable(DATA.columns, rows),
+    footnotes([about, "taximeter view RUN opens a variant’s trials."]),
+  );
+}
 
 namePage(DATA.suite, "comparison");
 fill(VIEW, [
   h(
     "div.stack",
-    card(
-      `Compared with ${numbered[0].name}`,
-      h("ul.findings", ...numbered.slice(1).map(({ name, sentence }) => h("li", h("strong", name), ` ${sentence}.`))),
-      h("p.quiet", `${DATA.scope}.`),
-      ...DATA.notes.map((note) => h("p.notice", note)),
-    ),
-    card("Variants", tableOf(DATA.columns, numbered.map(({ number, row }) => [`${number}. ${row[0]}`, ...row.slice(1)]))),
-    card(
-      "Cost against quality",
-      plotted.length > 0 && chartOf(plotted),
-      h("p.quiet", "Filled points are the frontier: nothing else is both cheaper and better. A bar is the 95% interval of the difference from point 1."),
-      unplotted.length > 0 && h("p.notice", `Not drawn, since a cost or a pass rate is unknown: ${unplotted.join(", ")}.`),
-    ),
-    DATA.shifts.length > 0 && card("The cases that changed most", tableOf(["case", "variant", "passes"], DATA.shifts.slice(0, 50))),
+    comparisonBanner(),
+    notesNotice(DATA.notes),
+    h("div.halves", sentencesCard(), tradeOffCard()),
+    variantsCard(),
+    shiftsCard(),
   ),
 ]);
