@@ -103,7 +103,7 @@ def test_the_simulated_user_is_told_by_its_role_and_billed_on_its_own_line(show,
     page = show(support_run(), f"{DAMAGED}&trial=1")
     speakers = ["simulated user", "User", "main", "main", "main", "simulated user", "judge"]
     expect(page.locator(".turn").nth(1).locator(".agent, .speech > .label")).to_have_text(speakers)
-    expect(page.locator(".ending")).to_contain_text("The simulated user ended the conversation.\nThe user left")
+    expect(page.locator(".ending")).to_have_text("The user left: “That is all, thanks.”")
     page.keyboard.press("Escape")
     expect(page.get_by_role("row", name="simulated user")).to_contain_text("$0.00756")
 
@@ -115,11 +115,14 @@ def test_an_agent_that_is_only_named_judge_or_user_is_an_agent(show, expect):
     expect(page.locator(".step .tag")).to_have_count(0)
 
 
-@pytest.mark.parametrize(("ending", "words"), [("max_turns", "ran out of turns"), ("stop_at", "stopped at a tool")])
-def test_why_a_conversation_ended_is_said_at_its_top_and_its_end(show, expect, ending, words):
+@pytest.mark.parametrize(
+    ("ending", "top", "end"),
+    [("max_turns", "ran out of turns", "cut off at max_turns"), ("stop_at", "stopped at a tool", "stopped at a tool")],
+)
+def test_why_a_conversation_ended_is_said_at_its_top_and_its_end(show, expect, ending, top, end):
     page = show(run_of(replace(refund_trial(), ended_by=ending)), "#case=a")
-    for place in (".trial-picker", ".ending"):
-        expect(page.locator(place)).to_contain_text(words)
+    expect(page.locator(".trial-picker")).to_contain_text(top)
+    expect(page.locator(".ending")).to_contain_text(end)
 
 
 def test_a_changed_result_a_providers_tool_and_an_embedding_are_each_shown_as_such(show, expect):
