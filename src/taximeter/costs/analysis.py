@@ -8,10 +8,11 @@ from typing import Self, TypeVar
 
 from taximeter.costs.content import CallSplit, ContentCost, divided, settled, split_call, whole_shares
 from taximeter.costs.prompts import UNKNOWN, BilledCall, Content, Piece, PromptTree
-from taximeter.costs.rates import paid_bands
 from taximeter.costs.sizing import TOOLS, Sizes
 from taximeter.costs.variants import Variants
 from taximeter.records import Call, Cost, Run
+
+_ZERO = Decimal(0)
 
 _Name = TypeVar("_Name", bound=str | None)
 
@@ -59,8 +60,7 @@ class CostAnalysis:
 
     @cached_property
     def _splits(self) -> list[tuple[BilledCall, CallSplit]]:
-        pairs = [(billed, paid_bands(billed.call)) for billed in self.calls]
-        return [(each, settled(split_call(each, self.sizes, bands), each.call, bands)) for each, bands in pairs]
+        return [(each, settled(split_call(each, self.sizes, each.paid), each.call, each.paid)) for each in self.calls]
 
     def _rows(
         self,
@@ -108,14 +108,14 @@ class _Tally:
     """A row while it is added up."""
 
     def __init__(self) -> None:
-        self.dollars = self.spent = Decimal(0)
+        self.dollars = self.spent = _ZERO
         self.tokens = 0
         self.calls: set[int] = set()
         self.unknown: set[int] = set()
 
     def add(self, call: Call, dollars: Decimal, tokens: int) -> None:
         self.dollars += dollars
-        self.spent += 0 if call.replayed else dollars
+        self.spent += _ZERO if call.replayed else dollars
         self.tokens += tokens
         self.calls.add(id(call))
         if call.cost is None or not call.complete:

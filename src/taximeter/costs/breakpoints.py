@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from taximeter.costs.analysis import CostAnalysis
 from taximeter.costs.layouts import Change, Layout, Layouts
 from taximeter.costs.prompts import BilledCall, History, Piece
-from taximeter.costs.rates import Bands
 from taximeter.records import CacheBreakpoint
 from taximeter.wire.lenient_json import as_dict, as_text
 from taximeter.wire.pricing.cache_rules import CacheRules
@@ -43,21 +42,14 @@ class Breakpoints:
     """Places the breakpoints of one agent's calls under any plan. Each placing is worked out once."""
 
     def __init__(
-        self,
-        analysis: CostAnalysis,
-        calls: Sequence[BilledCall],
-        rules: CacheRules,
-        layouts: Layouts,
-        reported: Sequence[Bands],
+        self, analysis: CostAnalysis, calls: Sequence[BilledCall], rules: CacheRules, layouts: Layouts
     ) -> None:
-        self._calls, self._rules, self._layouts, self._reported = calls, rules, layouts, reported
+        self._calls, self._rules, self._layouts = calls, rules, layouts
         self._tree, self._sizes = analysis.tree, analysis.sizes
         self._shortened: dict[tuple[Piece, int], Piece] = {}
         self._laid_out: dict[frozenset[Change], list[Layout]] = {}
         self._placements: dict[tuple[frozenset[Change], str], list[list[Mark]]] = {}
-        self._own = [
-            self._breakpoints(*each) for each in zip(calls, self.laid_out(frozenset()), self._reported, strict=True)
-        ]
+        self._own = list(map(self._breakpoints, calls, self.laid_out(frozenset())))
         self._corrections = [self._correction(index) for index in range(len(calls))]
 
     @property
@@ -152,15 +144,15 @@ class Breakpoints:
             self._shortened[piece, length] = start
         return self._shortened[piece, length]
 
-    def _breakpoints(self, billed: BilledCall, layout: Layout, reported: Bands) -> list[CacheBreakpoint]:
+    def _breakpoints(self, billed: BilledCall, layout: Layout) -> list[CacheBreakpoint]:
         """Those in the request, those that the provider adds and, where the trace has none, those that usage shows."""
-        settings, last = billed.call.settings, billed.history.depth - billed.held - 1
+        reported, settings, last = billed.paid, billed.call.settings, billed.history.depth - billed.held - 1
         options = as_dict(settings.get("prompt_cache_options"))
         ttl = as_text(options.get("ttl") or settings.get("prompt_cache_retention")) or None
-        system, end = CacheBreakpoint("system", ttl=ttl), CacheBreakpoint("messages", last, ttl=ttl)
+        end = CacheBreakpoint("messages", last, ttl=ttl)
         if self._rules.style == "automatic":
             tools = CacheBreakpoint("tools", len(billed.tools.tools), ttl=ttl)
-            return [tools, system, CacheBreakpoint("messages", 0, ttl=ttl), end]
+            return [tools, CacheBreakpoint("system", ttl=ttl), CacheBreakpoint("messages", 0, ttl=ttl), end]
         places = [
             replace(each, ttl=ttl) if ttl and not each.ttl else each for each in billed.call.cache_breakpoints or ()
         ]
@@ -173,20 +165,20 @@ class Breakpoints:
         ttl = "1h" if reported.written_long and not reported.written else ttl
         if not billed.readable or reported.plain <= _UNCACHED_ENDING:
             return [replace(end, ttl=ttl)]
-        return [replace(self._nearest(billed, layout, reported.cached), ttl=ttl)]
+        return [self._nearest(billed, layout, reported.cached, ttl)]
 
-    def _nearest(self, billed: BilledCall, layout: Layout, tokens: int) -> CacheBreakpoint:
+    def _nearest(self, billed: BilledCall, layout: Layout, tokens: int, ttl: str | None) -> CacheBreakpoint:
         def distance(place: CacheBreakpoint) -> float:
             return abs(self._mark(billed, layout, place).position - tokens)
 
         node = billed.history.earliest(lambda node: self._message_mark(layout, node, None).position >= tokens)
         indexes = [index for index in (node.depth - billed.held - 2, node.depth - billed.held - 1) if index >= 0]
-        head = [CacheBreakpoint("system"), CacheBreakpoint("tools", len(billed.tools.tools))]
-        return min([*head, *(CacheBreakpoint("messages", index) for index in indexes)], key=distance)
+        head = [CacheBreakpoint("system", ttl=ttl), CacheBreakpoint("tools", len(billed.tools.tools), ttl=ttl)]
+        return min([*head, *(CacheBreakpoint("messages", index, ttl=ttl) for index in indexes)], key=distance)
 
     def _correction(self, index: int) -> float:
         """What was cached is an exact count of the prompt up to its last breakpoint."""
-        if self._rules.style == "automatic" or not (self._own[index] and self._reported[index].cached):
+        billed, own = self._calls[index], self._own[index]
+        if self._rules.style == "automatic" or not (own and billed.paid.cached):
             return 0.0
-        mark = self._mark(self._calls[index], self.laid_out(frozenset())[index], self._own[index][-1])
-        return self._reported[index].cached - mark.position
+        return billed.paid.cached - self._mark(billed, self.laid_out(frozenset())[index], own[-1]).position

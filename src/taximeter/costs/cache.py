@@ -8,7 +8,7 @@ from taximeter.costs.analysis import CostAnalysis
 from taximeter.costs.breakpoints import Breakpoints, CachePlan, Mark
 from taximeter.costs.layouts import Layout, Layouts
 from taximeter.costs.prompts import BilledCall, History
-from taximeter.costs.rates import Bands, paid_bands
+from taximeter.costs.rates import Bands
 from taximeter.wire.pricing.cache_rules import LIFETIMES, LOOK_BACK, CacheRules, cache_rules
 
 # An entry can be read once the response has begun, which is a little before the client has seen it.
@@ -32,7 +32,7 @@ class _CacheEntry(NamedTuple):
 def rules_for(calls: Sequence[BilledCall]) -> CacheRules | None:
     """The rules of these calls' model, corrected by what it reported. None if nothing shows that it has a cache."""
     first = calls[0].call
-    cached = [bands for billed in calls if (bands := paid_bands(billed.call)).cached]
+    cached = [billed.paid for billed in calls if billed.paid.cached]
     rules = cache_rules(first.model, first.started_at)
     if rules is None and cached:
         rules = CacheRules("opt_in" if any(b.cached > b.read for b in cached) else "automatic", 1024, LIFETIMES["5m"])
@@ -59,8 +59,8 @@ class CacheModel:
     def __init__(self, analysis: CostAnalysis, calls: Sequence[BilledCall], rules: CacheRules) -> None:
         self.calls, self.rules = calls, rules
         self.layouts = Layouts(analysis, calls, rules)
-        self.reported = [paid_bands(billed.call) for billed in calls]
-        self.breakpoints = Breakpoints(analysis, calls, rules, self.layouts, self.reported)
+        self.reported = [billed.paid for billed in calls]
+        self.breakpoints = Breakpoints(analysis, calls, rules, self.layouts)
         self._played: dict[CachePlan, tuple[list[list[Mark]], list[Prediction]]] = {}
         self.predicted = self._predictions(CachePlan())
         self.missed = [self._missed(*pair) for pair in zip(self.predicted, self.reported, strict=True)]

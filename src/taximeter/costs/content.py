@@ -1,6 +1,5 @@
 """Splits what a call cost among the things that it sent and got back."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -33,7 +32,7 @@ class ContentCost:
         return ContentCost(self.cost + other.cost, self.tokens + other.tokens)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CallSplit:
     """One call by content. The dollars add up to its cost, and the tokens to what it reported."""
 
@@ -44,22 +43,26 @@ class CallSplit:
 
 def split_call(billed: BilledCall, sizes: Sizes, bands: Bands) -> CallSplit:
     call = billed.call
-    sent: dict[Content, int] = defaultdict(int)
-    dollars: dict[Content, Decimal] = defaultdict(Decimal)
+    sent: dict[Content, int] = {}
+    dollars: dict[Content, Decimal] = {}
     for tokens, rate in zip(_by_band(billed, sizes, bands), band_rates(call), strict=True):
-        per_token = rate / MILLION
-        for content, count in tokens.items():
-            sent[content] += count
-            dollars[content] += count * per_token
-    received = _received(call)
+        if tokens:
+            per_token = rate / MILLION
+            for content, count in tokens.items():
+                sent[content] = sent.get(content, 0) + count
+                dollars[content] = dollars.get(content, _ZERO) + count * per_token
+    received, per_token = _received(call), call.rates.get("output", _ZERO) / MILLION
     for content, count in received.items():
-        dollars[content] += count * call.rates.get("output", _ZERO) / MILLION
-    return CallSplit(sent, received, dict(dollars))
+        dollars[content] = dollars.get(content, _ZERO) + count * per_token
+    return CallSplit(sent, received, dollars)
 
 
 def settled(split: CallSplit, call: Call, bands: Bands) -> CallSplit:
     """Makes the dollars add up to the call's cost where its tokens at its rates do not."""
-    dollars, listed = dict(split.dollars), token_cost(call, bands)
+    listed = token_cost(call, bands)
+    if call.cost == listed and call.complete and split.dollars:
+        return split
+    dollars = dict(split.dollars)
     if call.cost is None:
         dollars = dict.fromkeys(dollars, _ZERO)
     elif call.cost != listed:
@@ -84,9 +87,9 @@ def divided(amount: Decimal, weights: Mapping[_Key, float]) -> dict[_Key, Decima
 def whole_shares(total: int, weights: Mapping[_Key, float]) -> dict[_Key, int]:
     """Whole numbers that add up to `total`. A key whose share is 0 is left out."""
     shares, given, reached = {}, 0, 0.0
-    positive = [(key, weight) for key, weight in weights.items() if weight > 0]
-    whole = sum(weight for _, weight in positive)
-    for number, (key, weight) in enumerate(positive, 1):
+    positive = {key: weight for key, weight in weights.items() if weight > 0}
+    whole = sum(positive.values())
+    for number, (key, weight) in enumerate(positive.items(), 1):
         reached += weight
         if share := (total if number == len(positive) else min(round(total * reached / whole), total)) - given:
             shares[key] = share

@@ -17,7 +17,7 @@ _SHORT_EDIT = 300
 _KEPT_BY_AN_EDIT = 0.75
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Layout:
     """A prompt's sections. A key stands for everything up to the end of its section, and positions are in tokens."""
 

@@ -6,11 +6,12 @@ Histories form a tree, so a call that adds two messages to a long conversation a
 import json
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from itertools import compress, count
-from operator import is_not
+from operator import attrgetter, is_not
 from typing import NamedTuple
 
+from taximeter.costs.rates import Bands, paid_bands, used_provider_tools
 from taximeter.records import Call, Message, ToolSpec
 from taximeter.records.call import is_retrieval
 
@@ -20,6 +21,10 @@ _MESSAGE_OVERHEAD = 12
 _ATTACHMENT = 4000
 # Settings that name a part of the prompt which the provider holds.
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "cachedContent", "cached_content", "prompt")
+_NO_PROMPT = {"system": "", "messages": (), "offered_tools": ()}
+_BESIDE_THE_PROMPT = [each.name for each in fields(Call) if each.name not in _NO_PROMPT]
+_values_beside_the_prompt = attrgetter(*_BESIDE_THE_PROMPT)
+_SETTERS = [getattr(Call, name).__set__ for name in (*_BESIDE_THE_PROMPT, *_NO_PROMPT)]
 
 
 class Content(NamedTuple):
@@ -113,12 +118,13 @@ class History:
         return nodes[::-1]
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class BilledCall:
     """A call that was not rejected, with its prompt in shared pieces."""
 
     call: Call
     """Without its prompt."""
+    paid: Bands
     case: str | None
     trace: int
     """Calls of one trial have the same number."""
@@ -142,6 +148,7 @@ class PromptTree:
         self.nothing = Piece((), 0)
         self.root = History(None, self.nothing)
         self._pieces: dict[Hashable, Piece] = {}
+        self._latest_tools: dict[str, tuple[tuple[ToolSpec, ...], Piece]] = {}
         self._traces = count()
 
     def read(self, trace: Iterable[Call], case: str | None) -> list[BilledCall]:
@@ -152,6 +159,13 @@ class PromptTree:
         if text and text not in self._pieces:
             self._pieces[text] = _piece([(Content("system"), _bytes(text))], text=text)
         return self._pieces[text] if text else self.nothing
+
+    def offered(self, call: Call) -> Piece:
+        """An agent mostly offers the very list that it offered last, which need not be read again."""
+        latest = self._latest_tools.get(call.agent)
+        if latest is None or latest[0] is not call.offered_tools:
+            latest = self._latest_tools[call.agent] = call.offered_tools, self.tools(call.offered_tools)
+        return latest[1]
 
     def tools(self, tools: tuple[ToolSpec, ...]) -> Piece:
         if not tools:
@@ -199,7 +213,6 @@ class _TraceReader:
         self._starts: dict[Hashable, History] = {}
         self._tool_names: dict[str | None, str] = {}
         self._asked: dict[tuple[str | None, str | None], str] = {}
-        self._tools: tuple[tuple[ToolSpec, ...], Piece] = ((), tree.nothing)
 
     def read(self, call: Call) -> BilledCall:
         tree, thread = self._tree, (call.role, call.agent, call.parent_id, call.parent_tool_call_id)
@@ -209,9 +222,7 @@ class _TraceReader:
         if not readable:
             previous, history = None, tree.hidden(call.id)
         else:
-            if call.offered_tools is not self._tools[0]:
-                self._tools = call.offered_tools, tree.tools(call.offered_tools)
-            tools, system = self._tools[1], tree.system(call.system)
+            tools, system = tree.offered(call), tree.system(call.system)
             if previous := self._held.get(held or ""):
                 reply = Message("assistant", previous.call.text, previous.call.tool_calls)
                 history = self._extended(previous.history, (reply, *call.messages))
@@ -220,7 +231,8 @@ class _TraceReader:
                 history = self._history(call.messages, start, (thread, start))
                 previous = self._carried_on(history)
         billed = BilledCall(
-            replace(call, system="", messages=(), offered_tools=()),
+            _without_prompt(call),
+            paid_bands(call),
             self._case,
             self._number,
             tools,
@@ -290,9 +302,12 @@ class _TraceReader:
         return self._tool_names.get(result.tool_call_id, "")
 
 
-def used_provider_tools(call: Call) -> bool:
-    counts = (call.usage or {}).get("server_tool_use")
-    return bool(call.provider_tool_calls) or (isinstance(counts, dict) and any(counts.values()))
+def _without_prompt(call: Call) -> Call:
+    """`dataclasses.replace` would take a sixth of the whole analysis."""
+    bare = object.__new__(Call)
+    for put, value in zip(_SETTERS, (*_values_beside_the_prompt(call), *_NO_PROMPT.values()), strict=True):
+        put(bare, value)
+    return bare
 
 
 def _piece(parts: list[tuple[Content, int]], text: str, tools: tuple[ToolSpec, ...] = ()) -> Piece:

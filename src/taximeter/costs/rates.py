@@ -1,9 +1,9 @@
 """Which stretch of a prompt paid which rate."""
 
 from decimal import Decimal
+from operator import mul
 from typing import NamedTuple
 
-from taximeter.costs.prompts import used_provider_tools
 from taximeter.records import Call
 from taximeter.wire.lenient_json import as_count, as_dict, dicts_in
 from taximeter.wire.pricing.cache_rules import cacheable
@@ -48,20 +48,25 @@ class Rates(NamedTuple):
 _USUAL_RATES = Rates(0.1, 2.0, 1.25, 1.0, 5.0)
 
 
-def effective_rates(call: Call) -> Rates:
+def effective_rates(call: Call, paid: Bands) -> Rates:
     """The rates that the call really paid. For an unpriced call they are only proportions."""
     if call.cost is None:
         return _USUAL_RATES
     rates = _USUAL_RATES
     if call.rates.get("input"):
-        read, long, written, plain = (float(rate) / MILLION for rate in band_rates(call))
+        read, long, written, plain = [float(rate) / MILLION for rate in band_rates(call)]
         if "cache_write_1h" not in call.rates and written > plain:
             long = 2 * (plain if "claude" in call.model.lower() else written)
         rates = Rates(read, long, written, plain, float(call.rates.get("output", 0)) / MILLION)
-    listed = rates.input_cost(paid_bands(call)) + rates.output * (call.output_tokens or 0)
+    listed = rates.input_cost(paid) + rates.output * (call.output_tokens or 0)
     if not listed or (call.rates and call.cost > listed and may_have_fees(call)):
         return rates
     return rates.times(float(call.cost) / listed, float(call.cost) / listed)
+
+
+def used_provider_tools(call: Call) -> bool:
+    counts = (call.usage or {}).get("server_tool_use")
+    return bool(call.provider_tool_calls) or (isinstance(counts, dict) and any(counts.values()))
 
 
 def may_have_fees(call: Call) -> bool:
@@ -96,7 +101,7 @@ def band_rates(call: Call) -> tuple[Decimal, Decimal, Decimal, Decimal]:
 
 def token_cost(call: Call, bands: Bands) -> Decimal:
     """What the call's tokens cost at its rates. Fees and a host's own charge make the real cost differ."""
-    sent = sum((tokens * rate for tokens, rate in zip(bands, band_rates(call), strict=True)), _ZERO)
+    sent = sum(map(mul, bands, band_rates(call)), _ZERO)
     return (sent + (call.output_tokens or 0) * call.rates.get("output", _ZERO)) / MILLION
 
 

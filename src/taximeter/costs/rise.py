@@ -8,7 +8,7 @@ from decimal import Decimal
 from taximeter.costs.analysis import CostAnalysis
 from taximeter.costs.content import settled, split_call
 from taximeter.costs.prompts import BilledCall
-from taximeter.costs.rates import Bands, Rates, effective_rates, paid_bands
+from taximeter.costs.rates import Bands, Rates, effective_rates
 from taximeter.costs.saving import CACHING_KINDS, Saving, as_dollars
 from taximeter.costs.savings import Savings
 from taximeter.costs.waste import Waste
@@ -89,7 +89,7 @@ class _MeanBill:
                 dollars["checking"] += weight * float(call.cost or 0)
             elif call.cost:
                 finding = next((f for f in fixed if (f.agent, f.model) == (call.agent, call.model)), None)
-                paid, rates = paid_bands(call), effective_rates(call)
+                paid, rates = billed.paid, effective_rates(call, billed.paid)
                 missed = billed in self._savings.missed and not self.caching
                 bands = self._savings.fixed_bands.get(billed, paid) if finding or missed else paid
                 lost = rates.input_cost(paid) - rates.input_cost(bands)
@@ -119,7 +119,7 @@ class _MeanBill:
 
     def _rows(self, billed: BilledCall, bands: Bands, rates: Rates) -> dict[str, tuple[float, int]]:
         """The call's dollars and tokens by row, at these rates."""
-        call, paid = billed.call, paid_bands(billed.call)
+        call, paid = billed.call, billed.paid
         split = split_call(billed, self._analysis.sizes, bands)
         real = settled(split if bands == paid else split_call(billed, self._analysis.sizes, paid), call, paid).dollars
         amounts = {content: float(amount) for content, amount in real.items()}

@@ -10,7 +10,7 @@ from taximeter.costs.breakpoints import CachePlan
 from taximeter.costs.cache import CacheModel, fitted_model, rules_for
 from taximeter.costs.cache_savings import CacheSavings
 from taximeter.costs.prompts import BilledCall
-from taximeter.costs.rates import Bands, Rates, effective_rates, paid_bands
+from taximeter.costs.rates import Bands, Rates, effective_rates
 from taximeter.costs.saving import Saving
 from taximeter.costs.waste import Waste
 from taximeter.records.call import is_retrieval, is_unread
@@ -69,8 +69,8 @@ class Savings:
         return float(dollars / self.cost.dollars) if dollars is not None and self.cost.dollars else None
 
     def _examine(self, analysis: CostAnalysis, calls: list[BilledCall], used: set[str] | None) -> None:
-        rates = [effective_rates(billed.call) for billed in calls]
-        bands, rules = [paid_bands(billed.call) for billed in calls], rules_for(calls)
+        rates = [effective_rates(billed.call, billed.paid) for billed in calls]
+        bands, rules = [billed.paid for billed in calls], rules_for(calls)
         if rules:
             model = fitted_model(analysis, calls, rules)
             caching = CacheSavings(model, rates)

@@ -7,22 +7,14 @@ the output tokens of the call that wrote it. Bytes only divide what was first se
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from taximeter.costs.prompts import (
-    UNKNOWN,
-    BilledCall,
-    Content,
-    History,
-    Piece,
-    PromptTree,
-    json_text,
-    used_provider_tools,
-)
-from taximeter.costs.rates import reported_bands
+from taximeter.costs.prompts import UNKNOWN, BilledCall, Content, History, Piece, PromptTree, json_text
+from taximeter.costs.rates import reported_bands, used_provider_tools
 from taximeter.costs.variants import Variants
 from taximeter.records import Call
 
 TOOLS = Content("tools")
 SYSTEM = Content("system")
+OUTPUT = Content("output")
 
 _USUAL_DENSITY = 0.25
 _DENSEST_PROSE = 1 / 3
@@ -41,6 +33,7 @@ class Sizes:
         self._ends: dict[History, float] = {tree.root: 0.0}
         self._totals: dict[History, Tokens] = {tree.root: {}}
         self._drift: dict[History, float] = {}
+        self._stretches: dict[BilledCall, float] = {}
         self._measured = [0.0, 0.0]
         # Short histories go first: they say most about the system prompt, and each comes before those that extend it.
         for billed in sorted(calls, key=lambda billed: (billed.history.size, _is_inflated(billed.call))):
@@ -66,6 +59,11 @@ class Sizes:
 
     def stretch(self, billed: BilledCall) -> float:
         """What makes the call's pieces add up to its reported input. It is 1 unless the provider changed the prompt."""
+        if billed not in self._stretches:
+            self._stretches[billed] = self._stretch(billed)
+        return self._stretches[billed]
+
+    def _stretch(self, billed: BilledCall) -> float:
         visible, reported = self.visible(billed), billed.call.input_tokens or 0
         if not (visible and reported) or (_is_inflated(billed.call) and reported > visible):
             return 1.0
@@ -130,9 +128,10 @@ class Sizes:
             if piece not in self._pieces and first.size and first in self._pieces:
                 self._pieces[piece] = self._pieces[first] * piece.size / first.size
         # What was cached up to a last breakpoint in the head is an exact count of it.
-        last = billed.call.cache_breakpoints[-1] if billed.call.cache_breakpoints else None
-        cached = reported_bands(billed.call).cached
-        if last is None or last.chars is not None or not cached or not _only_caches_at_breakpoints(billed.call):
+        if not billed.call.cache_breakpoints:
+            return
+        last, cached = billed.call.cache_breakpoints[-1], reported_bands(billed.call).cached
+        if last.chars is not None or not cached or not _only_caches_at_breakpoints(billed.call):
             return
         if last.section == "system" or (last.section == "tools" and last.index == len(billed.tools.tools) - 1):
             covered = head if last.section == "system" else head[:1]
@@ -194,7 +193,7 @@ def reasoning_tokens(call: Call) -> int:
 def reply_parts(call: Call) -> Tokens:
     """The length of a reply's text and of each tool's arguments."""
     parts: Tokens = defaultdict(float)
-    parts[Content("output")] = len(call.text) or not call.tool_calls
+    parts[OUTPUT] = len(call.text) or not call.tool_calls
     for tool_call in call.tool_calls:
         parts[Content("output", tool_call.name)] += len(tool_call.name) + len(json_text(tool_call.arguments)) + 1
     return parts
