@@ -101,9 +101,10 @@ def test_no_key_is_written(written):
     key = "sk-ant-api03-" + "a1B2" * 8
     tool = ToolCall("fetch", {"token": key}, result=key)
     link = Attachment("image/png", f"https://example.test/a.png?key={key}", inline=False)
-    leaky = call(text=key, error=key, system=key, tool_calls=(tool,), messages=(Message("user", attachments=(link,)),))
+    leaky = call(model=key, error=key, system=key, tool_calls=(tool,), messages=(Message("user", attachments=(link,)),))
     run = with_trial(session([leaky], [TurnLog(key, key)]), complaints=(Complaint(key),), traceback=key)
-    page = written(replace(run, suite=f"agent --key {key}", notes=(key,)))
+    case = replace(run.cases[0], name=key, tags=(key,), explanation=key, diagnosis=(key,))
+    page = written(replace(run, suite=f"agent --key {key}", notes=(key,), cases=(case,)))
     assert key not in page
     assert "agent --key [redacted]" in page
 

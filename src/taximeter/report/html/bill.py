@@ -1,8 +1,7 @@
 """The bill by agent and by model, summed exactly here so that the page only shows it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from taximeter.records import Call, Cost, decimal_text, format_dollars
 from taximeter.records.call import billed_to
@@ -12,58 +11,37 @@ from taximeter.report.lines import amount
 _FEWEST_PLACES, _MOST_PLACES = 6, 12
 
 
-@dataclass(slots=True)
-class _Line:
-    cost: Cost = field(default_factory=Cost)
-    tokens: Counter[str] = field(default_factory=Counter)
+def pack_bill(billed: Sequence[Call], rejected: int) -> Packed:
+    """`rejected` counts the attempts that the provider turned down, which are not among those `billed`."""
+    by_agent: dict[str, list[Call]] = defaultdict(list)
+    by_model: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
+    for call in billed:
+        by_agent[billed_to(call)].append(call)
+        by_model[call.model, call.priced_as].append(call)
+    total, places = Cost.of(billed), places_for(map(Cost.of, (*by_agent.values(), *by_model.values())))
+    return {
+        "cost": amount(total),
+        "spent": format_dollars(total.spent),
+        "replayed": format_dollars(total.dollars - total.spent),
+        "replayedCalls": sum(call.replayed for call in billed),
+        "unknownCalls": total.unknown,
+        "rejectedCalls": rejected,
+        "total": _line(billed, places),
+        "agents": [{"name": name, **_line(calls, places)} for name, calls in by_agent.items()],
+        "models": [
+            {"name": name, **sparse(pricedAs=priced_as), **_line(calls, places)}
+            for (name, priced_as), calls in by_model.items()
+        ],
+    }
 
-    def add(self, call: Call, cost: Cost) -> None:
-        self.cost += cost
-        self.tokens["input"] += call.input_tokens or 0
-        self.tokens["cacheRead"] += call.cache_read_tokens or 0
-        self.tokens["output"] += call.output_tokens or 0
 
-    def pack(self, places: int) -> Packed:
-        return {**written(self.cost, places), **self.tokens}
-
-
-class Bill:
-    """Takes calls a trial at a time, since a stored run's traces are fetched on each use."""
-
-    def __init__(self) -> None:
-        self._total = _Line()
-        self._agents: dict[str, _Line] = defaultdict(_Line)
-        self._models: dict[tuple[str, str | None], _Line] = defaultdict(_Line)
-        self._rejected = 0
-        self._replayed = 0
-
-    def add(self, calls: Iterable[Call]) -> None:
-        for call in calls:
-            if call.rejected:
-                self._rejected += 1
-                continue
-            self._replayed += call.replayed
-            cost = Cost.of([call])
-            for line in (self._total, self._agents[billed_to(call)], self._models[call.model, call.priced_as]):
-                line.add(call, cost)
-
-    def pack(self) -> Packed:
-        total = self._total.cost
-        places = places_for(line.cost for line in (*self._agents.values(), *self._models.values()))
-        return {
-            "cost": amount(total),
-            "spent": format_dollars(total.spent),
-            "replayed": format_dollars(total.dollars - total.spent),
-            "replayedCalls": self._replayed,
-            "unknownCalls": total.unknown,
-            "rejectedCalls": self._rejected,
-            "total": self._total.pack(places),
-            "agents": [{"name": name, **line.pack(places)} for name, line in self._agents.items()],
-            "models": [
-                {"name": name, **sparse(pricedAs=priced_as), **line.pack(places)}
-                for (name, priced_as), line in self._models.items()
-            ],
-        }
+def _line(calls: Sequence[Call], places: int) -> Packed:
+    return {
+        **written(Cost.of(calls), places),
+        "input": sum(call.input_tokens or 0 for call in calls),
+        "cacheRead": sum(call.cache_read_tokens or 0 for call in calls),
+        "output": sum(call.output_tokens or 0 for call in calls),
+    }
 
 
 def places_for(rows: Iterable[Cost]) -> int:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from taximeter.costs.analysis import CostAnalysis
 from taximeter.records import AuditFinding, Call, CaseResult, Run, RunSummary, Trace, Trial, format_dollars
-from taximeter.redaction import redact_deep
-from taximeter.report.html.bill import Bill
+from taximeter.redaction import redact, redact_deep
+from taximeter.report.html.bill import pack_bill
 from taximeter.report.html.calls import pack_trace, steps_of
 from taximeter.report.html.pools import Packed, Pools, sparse
 from taximeter.report.html.spending import ShownCall, add_contexts, pack_spending
@@ -21,12 +21,13 @@ def pack_run(run: Run, history: Sequence[RunSummary] = ()) -> Packed:
         "run": redact_deep(_heading(run)),
         "cases": packer.cases,
         "otherCalls": packer.other_calls,
-        "bill": redact_deep(packer.bill.pack()),
+        "bill": redact_deep(pack_bill([billed.call for billed in analysis.calls], packer.rejected)),
         "spending": redact_deep(pack_spending(run, analysis, packer.shown)),
         "history": [redact_deep(_summary(past)) for past in sorted(history, key=lambda past: past.started_at)],
         "texts": packer.pools.texts,
         "messages": packer.pools.messages,
         "attachments": packer.pools.attachments,
+        "traits": packer.pools.traits,
     }
 
 
@@ -35,7 +36,8 @@ class _Packer:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self.pools, self.bill = Pools(), Bill()
+        self.pools = Pools()
+        self.rejected = 0
         self.cases: list[Packed] = []
         self.other_calls: Packed = {"cost": cost_phrase(run.other_calls.cost)}
         self.shown: dict[str, ShownCall] = {}
@@ -44,7 +46,7 @@ class _Packer:
         run, audited = self._run, self._run.audit_outcomes()
         for position, case in enumerate(run.cases):
             trials: list[Packed] = []
-            self.cases.append(redact_deep(_case(case, run, audited.get(case.name))) | {"trials": trials})
+            self.cases.append(_case(case, run, audited.get(case.name)) | {"trials": trials})
             for trial in case.trials:
                 calls, packed = self._read(trial.trace, (position, trial.number))
                 trials.append(_trial(trial, run, calls, self.pools) | packed)
@@ -55,7 +57,7 @@ class _Packer:
 
     def _read(self, trace: Trace, place: tuple[int, int] | None) -> tuple[list[Call], Packed]:
         calls = list(iter(trace))  # list(trace) also asks for its length, which fetches a stored trace again
-        self.bill.add(calls)
+        self.rejected += sum(call.rejected for call in calls)
         packed = pack_trace(calls, self.pools)
         for number, (call, each) in enumerate(zip(steps_of(calls), packed["calls"], strict=True), 1):
             self.shown[call.id] = ShownCall(each, (*place, number) if place else None)
@@ -101,22 +103,20 @@ def _outcome(case: CaseResult, run: Run) -> str | None:
 
 def _case(case: CaseResult, run: Run, audited: str | None) -> Packed:
     """`audited` is what an audit made of the case's sabotaged trial."""
-    cost = case.cost
     return {
-        "name": case.name,
+        "name": redact(case.name),
         "verdict": case.verdict,
         "outcome": audited.replace("_", " ") if audited else _outcome(case, run),
-        "tags": list(case.tags),
+        "tags": list(map(redact, case.tags)),
         "knownFailing": case.known_failing,
         "flaky": case.flaky,
-        "explanation": case.explanation if explains_more(case) and not audited else "",
-        "diagnosis": list(case.diagnosis),
+        "explanation": redact(case.explanation) if explains_more(case) and not audited else "",
+        "diagnosis": list(map(redact, case.diagnosis)),
         "passes": case.passes,
         "failures": case.failures,
         "errors": case.errors,
         "interval": case.interval,
-        "cost": cost_phrase(cost),
-        "dollars": float(cost.dollars),
+        "cost": cost_phrase(case.cost),
         "before": _before(case),
     }
 
@@ -133,7 +133,7 @@ def _before(case: CaseResult) -> Packed | None:
 
 
 def _trial(trial: Trial, run: Run, calls: Sequence[Call], pools: Pools) -> Packed:
-    positions = {call.id: position for position, call in enumerate(steps_of(calls))}
+    positions = {call.id: position for position, call in enumerate(steps_of(calls) if trial.complaints else ())}
     return {
         "number": trial.number,
         "verdict": None if run.kind == "import" else trial.verdict,

@@ -67,5 +67,5 @@ def _digest(source: str) -> str:
 
 def _script_safe_json(data: object) -> str:
     """With no `<`, nothing in it can end the script element or open a comment."""
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-    return _LONE_SURROGATE.sub("\ufffd", text).replace("<", "\\u003c")
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), check_circular=False)
+    return (text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)).replace("<", "\\u003c")

@@ -1,17 +1,18 @@
-"""Holds each text, message and attachment once, however often it was sent."""
+"""Holds each text, message, attachment and set of traits once, however often it was sent."""
 
 import json
 import reprlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from taximeter.records import Attachment, Message, ToolCall, json_default
+from taximeter.records import Attachment, Call, Message, ToolCall, ToolSpec, json_default
 from taximeter.redaction import redact
 
 Packed = dict[str, Any]
 Piece = int | tuple[int, int]
 
 _SHOWN_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_encode = json.JSONEncoder(ensure_ascii=False, default=json_default).encode
 
 
 class Pools:
@@ -21,9 +22,12 @@ class Pools:
         self.texts: list[str] = [""]
         self.messages: list[Packed] = []
         self.attachments: list[Packed] = []
+        self.traits: list[Packed] = []
         self._texts: dict[str, int] = {"": 0}
         self._messages: dict[Hashable, int] = {}
         self._attachments: dict[Attachment, int] = {}
+        self._traits: dict[Hashable, int] = {}
+        self._latest_tools: dict[str, tuple[tuple[ToolSpec, ...], int]] = {}
 
     def text(self, text: str | None) -> int:
         text = text or ""
@@ -37,12 +41,29 @@ class Pools:
         if value is None or isinstance(value, str):
             return self.text(value)
         try:
-            return self.text(json.dumps(value, ensure_ascii=False, default=json_default))
+            return self.text(_encode(value))
         except (TypeError, ValueError, RecursionError):  # keys that are not text, a cycle, or nesting without end
             return self.text(_spelt_out(value))
 
+    def trait_set(self, **traits: Hashable) -> int:
+        """The traits that are texts are pooled in turn."""
+        key = tuple(traits.values())
+        if key not in self._traits:
+            self._traits[key] = len(self.traits)
+            pooled = {name: self.text(trait) for name, trait in traits.items() if isinstance(trait, str)}
+            self.traits.append(sparse(**traits | pooled))
+        return self._traits[key]
+
+    def offered(self, call: Call) -> int:
+        """An agent mostly offers the very list that it offered last, which need not be written again."""
+        latest = self._latest_tools.get(call.agent)
+        if latest is None or latest[0] is not call.offered_tools:
+            text = self.json([tool.to_dict() for tool in call.offered_tools] or None)
+            latest = self._latest_tools[call.agent] = call.offered_tools, text
+        return latest[1]
+
     def message(self, message: Message) -> int:
-        asked = tuple((call.name, _spelt_out(call.arguments)) for call in message.tool_calls)
+        asked = message.tool_calls and tuple((call.name, _spelt_out(call.arguments)) for call in message.tool_calls)
         key = (message.role, message.text, message.is_error, message.attachments, asked)
         if key not in self._messages:
             self._messages[key] = len(self.messages)
@@ -62,7 +83,9 @@ class Pools:
             packed["result"] = self.text(call.result)
         if call.original_result is not None:
             packed["original"] = self.text(call.original_result)
-        return packed | sparse(failed=call.is_error)
+        if call.is_error:
+            packed["failed"] = True
+        return packed
 
     def attachment(self, attachment: Attachment) -> int:
         if attachment not in self._attachments:
@@ -89,6 +112,8 @@ def _pack_attachment(attachment: Attachment) -> Packed:
 
 def as_edit(earlier: Sequence[int], now: Sequence[int]) -> list[Piece]:
     """`now` as single items and (start, length) stretches of `earlier`, so a resent history takes a few bytes."""
+    if len(earlier) > 1 and now[: len(earlier)] == earlier:
+        return [(0, len(earlier)), *now[len(earlier) :]]
     first_seen = {item: index for index, item in reversed(list(enumerate(earlier)))}
     pieces: list[Piece] = []
     at = 0

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from taximeter.costs.analysis import CostAnalysis
 from taximeter.costs.content import ContentCost
@@ -16,8 +16,7 @@ from taximeter.report.lines import cost_phrase
 _MOST_LINKS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class ShownCall:
+class ShownCall(NamedTuple):
     """A packed call, and its place on the page: its case's position, its trial's number and its own."""
 
     packed: Packed

@@ -13,6 +13,7 @@ const POOLED_FIELDS = [
   ...["id", "agent", "model", "provider", "api", "stop", "text", "reasoning", "error"],
   ...["system", "pricedAs", "offered", "settings", "usage", "price", "rates"],
 ];
+const BARE_CALL = { role: "agent", turn: 1, start: 0, seconds: 0, dollars: 0, gaps: [], context: [] };
 const AGENT_COLOURS = 4;
 
 const pooled = (index) => DATA.texts[index ?? 0];
@@ -49,8 +50,8 @@ function callsOf(trial) {
 const retrievalsOf = (trial) => (trial.retrievals ?? []).map(unpackCall);
 
 function unpackCall(packed, index) {
-  const call = { role: "agent", turn: 1, start: 0, seconds: 0, dollars: 0, gaps: [], context: [], ...packed, index };
-  for (const field of POOLED_FIELDS) call[field] = pooled(packed[field]);
+  const call = { ...BARE_CALL, ...DATA.traits[packed.traits], ...packed, index };
+  for (const field of POOLED_FIELDS) call[field] = pooled(call[field]);
   call.tools = (packed.tools ?? []).map(unpackTool);
   call.providerTools = (packed.providerTools ?? []).map((tool) => ({ ...unpackTool(tool), byProvider: true }));
   call.asked = (packed.asked ?? []).map(unpackMessage);
