@@ -15,7 +15,10 @@ def tab():
 
 @pytest.fixture
 def show(tab, tmp_path):
-    """Opens a run's page. Any script error, breach of the policy, dialog or request fails the test."""
+    """Opens a run's page, or with None the run.html that a command wrote.
+
+    Any script error, breach of the policy, dialog or request fails the test.
+    """
     faults, path = [], tmp_path / "run.html"
     listeners = {
         "pageerror": lambda error: faults.append(error),
@@ -25,7 +28,8 @@ def show(tab, tmp_path):
     }
 
     def open_page(run, link="", history=(), width=1280, color_scheme="light"):
-        write_html(run, path, history)
+        if run is not None:
+            write_html(run, path, history)
         tab.set_viewport_size({"width": width, "height": 900})
         tab.emulate_media(color_scheme=color_scheme)
         tab.goto(path.as_uri() + link)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from importers.samples import CHAT, otlp, span, write
 from typer.testing import CliRunner
 
 from taximeter.cli.app import build_app
@@ -14,15 +15,20 @@ pytestmark = pytest.mark.browser
 
 
 @pytest.fixture
-def grade(tmp_path, monkeypatch):
-    """Grades transcripts, each a name and its messages, and gives the stored run."""
+def taximeter(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("suite.yaml").write_text("checks: [{reply_contains: 'yes'}]\n", encoding="utf-8")
+    return lambda *words, **more: CliRunner().invoke(build_app(), words, catch_exceptions=False, **more)
+
+
+@pytest.fixture
+def grade(taximeter):
+    """Grades transcripts, each a name and its messages, and gives the stored run."""
 
     def run(transcripts, *flags):
-        Path("suite.yaml").write_text("checks: [{reply_contains: 'yes'}]\n", encoding="utf-8")
         lines = (json.dumps({"name": name, "messages": messages}) for name, messages in transcripts)
         Path("logs.jsonl").write_text("\n".join(lines), encoding="utf-8")
-        CliRunner().invoke(build_app(), ["grade", "suite.yaml", "logs.jsonl", *flags], catch_exceptions=False)
+        taximeter("grade", "suite.yaml", "logs.jsonl", *flags)
         return Store.open().load()
 
     return run
@@ -30,6 +36,18 @@ def grade(tmp_path, monkeypatch):
 
 def said(*texts):
     return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+
+
+def save_labels(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save labels").click()
+    download.value.save_as(labels := Path("labels.csv").resolve())
+    return labels
+
+
+def agreement():
+    cells = json.loads(Path("report.json").read_text(encoding="utf-8"))["agreement"]
+    return [cells[cell] for cell in ("tp", "fn", "fp", "tn")]
 
 
 def test_saved_labels_are_what_grade_reads(show, expect, grade):
@@ -42,14 +60,46 @@ def test_saved_labels_are_what_grade_reads(show, expect, grade):
         page.keyboard.type(keys)
         page.get_by_role("textbox", name="Note").fill(note)
         page.keyboard.press("Escape")
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save labels").click()
-    download.value.save_as(labels := Path("labels.csv").resolve())
+    labels = save_labels(page)
     expected = [(name, 1, False, note), (name, 2, False, note), (name, 3, True, note)]
     assert [(label.name, label.trial, label.passed, label.note) for label in read_labels(labels)] == expected
     grade(transcripts, "--labels", "labels.csv", "--json", "report.json")
-    agreement = json.loads(Path("report.json").read_text(encoding="utf-8"))["agreement"]
-    assert [agreement[cell] for cell in ("tp", "fn", "fp", "tn")] == [1, 0, 1, 1]
+    assert agreement() == [1, 0, 1, 1]
+
+
+def test_imported_traces_are_read_labelled_and_then_graded_with_those_labels(show, expect, taximeter):
+    def exchange(number, reply):
+        asked, got = ([{"role": role, "parts": [{"type": "text", "content": text}]}] for role, text in reply.items())
+        texts = {"gen_ai.input.messages": asked, "gen_ai.output.messages": got}
+        return span(number, CHAT | texts, trace=f"{number}" * 32)
+
+    replies = ("**yes**", "no", "yes, but rudely")
+    write(otlp(*(exchange(n, {"user": f"Question {n}", "assistant": text}) for n, text in enumerate(replies, 1))))
+    taximeter("import", "traces.json")
+    taximeter("view", "--no-open", "-o", "run.html")
+    page = show(None)
+    expect(page.locator(".case p")).to_have_text(["Question 1", "Question 2", "Question 3"])
+    for key, reply in zip("gbb", ("yes", *replies[1:]), strict=True):
+        page.keyboard.press("u")
+        expect(page.locator(".markdown")).to_have_text(reply)
+        page.keyboard.press(key)
+    save_labels(page)
+    taximeter("grade", "suite.yaml", "last", "--labels", "labels.csv", "--json", "report.json")
+    assert agreement() == [1, 0, 1, 1]
+
+
+def test_a_complaint_that_cuts_a_judges_reason_or_a_reply_leads_to_the_whole(show, expect, grade, provider):
+    reply, reason = (" ".join(f'"{word} {n}"\n' for n in range(80)) for word in ("Zürich", "fault"))
+    provider.respond = lambda seen: json.dumps({"reason": reason, "verdict": "fail"})
+    Path("suite.yaml").write_text("checks: [{reply_contains: 'yes'}, {judge: It is polite}]\n", encoding="utf-8")
+    page = show(grade([("a", said("Well?", reply))]), "#case=a")
+    expect(page.locator(".context")).to_have_count(0)  # only the judge has tokens
+    for number, middle in [(1, "Zürich 40"), (2, "fault 40")]:
+        expect(page.locator(".checks")).not_to_contain_text(middle)
+        page.get_by_role("button", name=f"Read it whole in call {number}").click()
+        whole = page.locator(f"#call-{number} .markdown")
+        expect(whole).to_be_in_viewport()
+        expect(whole).to_contain_text(middle)
 
 
 def test_a_last_message_with_no_answer_is_shown_and_searchable(show, expect, grade):

@@ -90,8 +90,9 @@ def test_an_audit_tells_a_crash_from_a_check_and_links_to_its_trials(show, expec
     expect(page.locator(".case .pill").last).to_have_text("not applied")
     pills = page.locator(".pill").evaluate_all("all => all.map(p => [p.offsetHeight, p.scrollWidth - p.clientWidth])")
     assert all(height < 24 and not overflow for height, overflow in pills)
+    assert all(row.get_by_role("link").count() for row in rows.all())
     rows.nth(2).get_by_role("link").click()
-    expect(page.locator(".case-heading")).to_contain_text("only by a crash")
+    expect(page.locator(".case-heading").get_by_text("only by a crash")).to_be_in_viewport(ratio=1)
 
 
 def test_an_import_claims_no_verdict(show, expect):

@@ -100,6 +100,15 @@ def test_filters_show_the_unlabelled_and_the_disagreements(show, expect):
     expect(page.locator(".case .name")).to_have_text([DAMAGED])
 
 
+def test_notes_are_listed_under_their_cases_and_lead_to_their_trials(show, expect):
+    page = show(support_run(), FIRST.replace("=1", "=3"))
+    page.keyboard.type("baForgot the shipping\n")
+    page.keyboard.press("Escape")
+    expect(page.locator(".notes-made li")).to_have_text(["Trial 3 · bad Forgot the shipping"])
+    page.locator(".notes-made a").click()
+    expect(page.locator(".trial-picker")).to_contain_text("Trial 3")
+
+
 def test_a_browser_that_keeps_nothing_says_so_and_still_saves(show, expect, tmp_path):
     page = show(imported_run(), "#case=trace+7f3a")
     page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full') } }")

@@ -61,13 +61,13 @@ def test_search_and_filters_narrow_the_cases_and_survive_a_visit(show, expect):
 
 
 def test_a_long_list_comes_in_parts_and_is_searched_whole(show, expect):
-    page = show(large_run(205, 1))
-    expect(page.locator(".case")).to_have_count(200)
-    page.get_by_role("searchbox").fill("case 204")
-    expect(page.locator(".case .name")).to_have_text(["case 204"])
+    page = show(large_run(105, 1))
+    expect(page.locator(".case")).to_have_count(100)
+    page.get_by_role("searchbox").fill("case 104")
+    expect(page.locator(".case .name")).to_have_text(["case 104"])
     page.get_by_role("searchbox").fill("")
     page.get_by_role("button", name="Show more (5 left)").click()
-    expect(page.locator(".case")).to_have_count(205)
+    expect(page.locator(".case")).to_have_count(105)
 
 
 def test_history_describes_each_recent_run(show, expect):

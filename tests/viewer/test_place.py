@@ -53,15 +53,19 @@ def test_on_a_phone_a_long_chat_opens_with_its_chart_and_a_button_leads_back_to_
     expect(chart).to_be_in_viewport(ratio=1)
 
 
-def test_the_address_names_the_call_that_was_clicked_or_reached_by_key(show):
+def test_the_address_names_the_call_that_was_clicked_or_reached_by_key(show, expect):
     page = show(eval_run(), "#case=quotes+the+refund+policy&trial=2&call=1")
     page.get_by_text("Sorry, we do not offer refunds.").click()
     assert page.url.endswith("&trial=2&call=5")
     for key, number in [("k", 4), ("k", 3), ("j", 4)]:
         page.keyboard.press(key)
         assert page.url.endswith(f"&trial=2&call={number}")
+        expect(heading(page, number)).to_be_in_viewport(ratio=1)
     heading(page, 2).click()
     assert page.url.endswith("&trial=2&call=2")
+    page.locator(".waterfall button").last.click()
+    assert page.url.endswith("&trial=2&call=6")
+    expect(heading(page, 6)).to_be_in_viewport(ratio=1)
 
 
 def test_j_after_paging_down_takes_the_first_call_in_view(show, expect):
@@ -100,8 +104,8 @@ def test_back_returns_to_the_place_with_its_folds_open(show, expect, way_back):
 
 
 def test_back_returns_to_the_case_in_the_list_also_after_labelling(show, expect):
-    page = show(large_run(120, 1))
-    row = page.get_by_role("link", name="case 99", exact=True)
+    page = show(large_run(100, 1))
+    row = page.get_by_role("link", name="case 79", exact=True)
     row.scroll_into_view_if_needed()
     before = row.bounding_box()["y"]
     row.click()
@@ -164,6 +168,7 @@ def test_a_link_to_what_does_not_exist_says_so(show, expect, link, notice, steps
 def test_a_link_to_a_call_that_a_chat_does_not_have_says_so(show, expect):
     page = show(session([call(messages=(Message("user", "Hi"),), tool_calls=(ToolCall("clock"),))]), "#call=2")
     expect(page.get_by_role("alert")).to_have_text("This page has no call “2”.")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,18 @@ def test_each_check_shows_its_result_and_a_failure_leads_to_its_call(show, expec
     expect(page.locator("#call-6 .complaint")).to_be_in_viewport(ratio=1)
 
 
+def test_a_comparison_renders_replies_that_differ_and_cuts_what_is_shared(show, expect):
+    page = show(support_run(), f"{DAMAGED}&trial=2&vs=1")
+    expect(page.locator(".event .markdown strong")).to_have_text("order A-200")
+    page.keyboard.press("r")
+    expect(page.locator(".comparison")).to_contain_text("**order A-200**")
+    page.locator(".same > summary").click()
+    result = page.locator(".shared pre", has_text="Zürich").first
+    expect(result).not_to_contain_text("LAMP-9")
+    result.get_by_role("button", name="Show all").click()
+    expect(result).to_contain_text("LAMP-59")
+
+
 def test_a_long_complaint_can_be_read_to_its_end_wherever_it_is_cut(show, expect):
     text = "the judge found " + "a fault, " * 400 + "and the last one"
     failed = replace(refund_trial(), verdict="fail", complaints=(Complaint(text), Complaint("another")))

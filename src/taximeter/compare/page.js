@@ -101,7 +101,7 @@ function variantsCard() {
   return card(
     "Variants",
     variantsTable(DATA.columns, rows),
-    footnotes([about, "taximeter view RUN opens a variant’s trials."]),
+    footnotes([about, [h("code", "taximeter view RUN"), " opens a variant’s trials."]]),
   );
 }
 

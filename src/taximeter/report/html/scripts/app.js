@@ -22,7 +22,7 @@ function showRoute() {
   document.title = visible(dotted(!IS_SESSION && route.item?.name, RUN_NAME, "taximeter"));
   refill(VIEW, route.missing && h("p.notice.error.missing", { role: "alert" }, route.missing), visit.page);
   for (const topic of changeCounts.keys()) catchUp(topic);
-  document.getElementById("raw").hidden = !visit.page.querySelector(".conversation");
+  document.getElementById("raw").hidden = !visit.page.querySelector(".conversation, .comparison");
   takePlace(visit, route);
 }
 

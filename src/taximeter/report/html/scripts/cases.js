@@ -1,12 +1,17 @@
 // The list of cases.
 
-const CASES_AT_ONCE = 200;
+const CASES_AT_ONCE = 100;
 const MATCHES_AT_FIRST = 50; // the list is built again for each letter typed
 const MARKS_IN_A_ROW = 30;
 const COMPLAINT_IN_A_ROW = 200;
+// Where each case is one trial, a square and a pass rate would only say again what its pill says.
+const IS_BRIEF =
+  IS_AUDIT ||
+  IS_IMPORT ||
+  CASES.every(({ trials, outcome, before }) => !before && trials.length === 1 && trials[0].verdict === outcome);
 
 function casesCard() {
-  const list = h(`ol.cases.of-${RUN.kind}.${RUN.measured ? "of-measured" : ""}`);
+  const list = h(`ol.cases.of-${RUN.kind}.${RUN.measured ? "of-measured" : ""}.${IS_BRIEF ? "brief" : ""}`);
   const status = h("span.quiet", { role: "status" });
   const more = button("more", () => showMore(CASES_AT_ONCE));
   let [matching, listed] = [[], null];
@@ -74,7 +79,7 @@ function caseRow(item) {
       CAN_LABEL && readersNotes(item),
     ),
     IS_IMPORT && h("small.when", trial?.startedAt && moment(trial.startedAt)),
-    !IS_AUDIT && !IS_IMPORT && [trialMarks(item, { most: MARKS_IN_A_ROW }), passRate(item)],
+    !IS_BRIEF && [trialMarks(item, { most: MARKS_IN_A_ROW }), passRate(item)],
     h("div.cost", item.trials.length && item.cost, costChange(item)),
   );
 }

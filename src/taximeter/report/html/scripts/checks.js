@@ -2,6 +2,7 @@
 
 const CHECKS_AT_ONCE = 6;
 const REASON_LENGTH = 400;
+const QUOTED_LETTERS = 30;
 const CHECK_WORDS = { pass: "passed", fail: "failed", error: "no verdict" };
 
 const missesCheck = (trial, name) => trial.checks.some((check) => check.name === name && check.verdict !== "pass");
@@ -65,20 +66,49 @@ function checksCard(trial) {
     const complaint = verdict !== "pass" && reason && [...unclaimed].find(isIts);
     unclaimed.delete(complaint);
     const heading = [h("b", pooled(name)), turn && trial.turns.length > 1 && tag(`turn ${turn}`)];
-    return checkRow(verdict, heading, pooled(reason), complaint?.call);
+    return checkRow(trial, verdict, heading, pooled(reason), complaint?.call);
   });
   // In one short exchange a complaint is in view at its step, and needs no index.
   const isLong = trial.calls.length > 2 || trial.turns.length > 1;
   const tone = trial.verdict === "fail" ? "fail" : "error";
   const others =
-    rows.length || isLong ? [...unclaimed].map(({ text, call }) => checkRow(tone, null, pooled(text), call)) : [];
+    rows.length || isLong
+      ? [...unclaimed].map(({ text, call }) => checkRow(trial, tone, null, pooled(text), call))
+      : [];
   if (!rows.length && !others.length) return null;
   const having = (verdict) => trial.checks.filter((check) => check.verdict === verdict).length;
   const tally = ["fail", "error", "pass"].map((each) => having(each) && `${having(each)} ${CHECK_WORDS[each]}`);
   return card([rows.length ? "Checks" : "Complaints", h("span.quiet", dotted(...tally))], h("ul.checks", others, rows));
 }
 
-function checkRow(verdict, heading, reason, call) {
+/** A check leaves out the middle of a long quotation. This is the call that has it whole. */
+function quotedSource(reason, trial) {
+  // Quoting changes escapes and punctuation, so only letters and digits are compared.
+  const letters = (text) => unescaped(text).replace(/\\+[nrt]|[^\p{L}\p{N}]/gu, "");
+  const cuts = [...reason.matchAll(/ \.\.\. /g)].map(({ index }) => [
+    letters(reason.slice(0, index)).slice(-QUOTED_LETTERS),
+    letters(reason.slice(index)).slice(0, QUOTED_LETTERS),
+  ]);
+  const holds = (text) => {
+    const all = letters(text ?? "");
+    return cuts.some(([head, tail]) => head && tail && all.includes(head) && all.includes(tail));
+  };
+  const textsOf = (call) => [call.text, ...call.tools.flatMap((tool) => [tool.arguments, tool.result])];
+  return cuts.length ? callsOf(trial).findLast((call) => textsOf(call).some(holds)) : undefined;
+}
+
+function sourceButton({ index }) {
+  const open = () => {
+    callElement(index + 1)
+      .querySelectorAll(":scope > .searched, :scope > .tool > .searched")
+      .forEach(unfold);
+    goToCall(index + 1);
+  };
+  return button("link", open, `Read it whole in call ${index + 1}`);
+}
+
+function checkRow(trial, verdict, heading, reason, call) {
+  const source = quotedSource(reason, trial);
   return h(
     `li.${verdict}`,
     h("span.sign", { role: "img", "aria-label": CHECK_WORDS[verdict] }, VERDICTS[verdict].sign),
@@ -86,7 +116,8 @@ function checkRow(verdict, heading, reason, call) {
       "div",
       heading,
       reason && textBlock(reason, "span.reason", REASON_LENGTH),
-      Number.isInteger(call) && button("link", () => goToCall(call + 1), `Call ${call + 1}`),
+      Number.isInteger(call) && call !== source?.index && button("link", () => goToCall(call + 1), `Call ${call + 1}`),
+      source && sourceButton(source),
     ),
   );
 }

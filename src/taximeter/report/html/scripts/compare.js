@@ -11,6 +11,7 @@ const EVENT_VERBS = {
 const SHARED_EVENTS_SHOWN = 2;
 const FEWEST_FOLDED = 5;
 const CONTEXT_CHARACTERS = 300;
+const SHARED_CHARACTERS = 320;
 const SHORT_TEXT = 40;
 
 function comparison(item, trial, versus) {
@@ -70,7 +71,9 @@ function comparisonRow(pair, trials, landmark) {
     `div.versus.${landmark ? "parting" : differs(pair) ? "" : "shared"}`,
     { tabindex: -1, "data-stop": "", "data-call": pair[0]?.call && pair[0].call.index + 1 },
     landmark && h("h2", `${landmark}: ${describeDifference(pair, trials)}`),
-    pair.map((event, side) => eventCell(event, trials[side], reworded && pair[1 - side])),
+    pair.map((event, side) =>
+      eventCell(event, trials[side], { against: reworded && pair[1 - side], isShared: !differs(pair) }),
+    ),
   );
 }
 
@@ -88,13 +91,16 @@ function sideHeading(item, trial, pairWith) {
   );
 }
 
-/** With `against`, the words that differ from that event's are marked. */
-function eventCell(event, trial, against) {
+/** With `against`, the words that differ from that event's are marked. What both trials share is kept short. */
+function eventCell(event, trial, { against, isShared }) {
   if (!event) return h("div.event.absent");
   const { kind, actor, text, call } = event;
   const isModel = kind === "tools" || kind === "answer";
   const selector = ["tools", "result", "failure"].includes(kind) ? "pre.code" : "div.prose";
-  const words = against ? markedText(text, against.text, selector) : textBlock(text, selector);
+  const inFull = () => (kind === "answer" || kind === "reply" ? replyBlock(text) : textBlock(text, selector));
+  const words = isShared
+    ? textBlock(text, selector, SHARED_CHARACTERS)
+    : (against && markedText(text, against.text, selector)) || inFull();
   return h(
     `div.event.${trial.verdict ?? "plain"}`,
     { "--depth": call?.depth ?? 0 },
@@ -110,11 +116,12 @@ function eventCell(event, trial, against) {
   );
 }
 
+/** Null where the two have so little in common that marks would not help. */
 function markedText(text, other, selector) {
   const [head, middle, tail] = splitAtDifference(text, other);
   const [common, lengths] = [head.length + tail.length, [text.length, other.length]];
   const hasLittleInCommon = common < Math.min(...lengths) / 4 && Math.max(...lengths) > SHORT_TEXT;
-  if (hasLittleInCommon) return textBlock(text, selector);
+  if (hasLittleInCommon) return null;
   return h(
     selector,
     head.length > CONTEXT_CHARACTERS ? `…${head.slice(-CONTEXT_CHARACTERS)}` : head,

@@ -2,6 +2,9 @@
 
 function contextCard(trial) {
   const points = contextPoints(callsOf(trial));
+  // A transcript with no usage would be drawn as free, beside the judges that read it.
+  const own = points.filter(({ call }) => call.role === "agent");
+  if (own.length && own.every(({ call }) => call.unpriced && !call.input)) return null;
   const contents = contentSeries(points);
   const plots = [contentPlot(points, contents), tokensPlot(points, contents.length > 0), costPlot(points)];
   if (!plots.some(Boolean)) return null;

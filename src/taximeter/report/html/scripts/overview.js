@@ -9,9 +9,18 @@ const STOP_TITLES = {
 
 function overview() {
   const [failures, history, savings] = [failuresCard(), historyCard(), savingsCard()];
-  // The savings go in whichever column is the shorter.
-  const left = [billCard(), failures && history && savings];
-  const right = [failures, history, !(failures && history) && savings];
+  // The columns should be about as long as each other, and savings with no findings take only a line or two.
+  const [left, right] = !(failures && history)
+    ? [[billCard()], [failures, history, savings]]
+    : DATA.spending.savings?.findings.length
+      ? [
+          [billCard(), savings],
+          [failures, history],
+        ]
+      : [
+          [billCard(), failures],
+          [history, savings],
+        ];
   const cards = right.some(Boolean) ? h("div.pair", h("div.stack", left), h("div.stack", right)) : left;
   return h("div.stack", verdictBanner(), findingsCard(), runNotices(), cards, casesCard());
 }

@@ -1,6 +1,6 @@
 // The pages that show calls: a trial of a case, a chat or traced program, and the calls outside any trial.
 
-const SHORT_CONVERSATION = 8;
+const SHORT_CONVERSATION = 20;
 const NO_TRIAL = { turns: [], complaints: [], checks: [], calls: [] };
 
 function trialPage({ item, trial, versus }) {
@@ -75,7 +75,7 @@ function caseHeading(item, trial, versus) {
     diagnosisView(item, { shown: trial, open: !versus && trial?.verdict !== "pass" }),
     item.trials.length &&
       h(
-        "div.trial-picker",
+        `div.trial-picker.${IS_IMPORT ? "bare" : ""}`,
         !IS_IMPORT && trialMarks(item, { current: trial }),
         trial && h("span", !IS_IMPORT && h("b", trialName(trial)), " ", h("span.quiet", trialFigures(trial))),
         trial && compareLink(item, trial, versus),
