@@ -1,6 +1,7 @@
-"""How large the viewer's page is, and how long it takes to write and to open: python benchmarks/viewer.py"""
+"""How large the viewer's page is, and how much CPU time it takes to write and to open: python benchmarks/viewer.py"""
 
 import base64
+import gc
 import random
 import sys
 import tempfile
@@ -36,25 +37,37 @@ RUNS = {
 
 
 def seconds_to_open(browser, path):
-    """From navigation in a new tab to the first frame with the run on it."""
+    """The CPU time of the page's process, from navigation to the first frame with the run on it."""
+    blank = path.with_name("blank.html")
+    blank.touch()
     with browser.new_page() as page:
-        started = time.perf_counter()
+        page.goto(blank.as_uri())  # or the start of a process for files would be counted
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Performance.enable")
+
+        def used():
+            metrics = devtools.send("Performance.getMetrics")["metrics"]
+            return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+        before = used()
         page.goto(path.as_uri())
         page.evaluate(PAINTED)
-        seconds = time.perf_counter() - started
+        seconds = used() - before
         assert page.locator("h1").is_visible()
     return seconds
 
 
 def main():
-    print("| Run | Page | Write | Open |\n|---|---|---|---|")
+    gc.set_threshold(20_000)  # as the command does
+    print("| Run | Page | Write, CPU | Open, CPU |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         path = Path(folder, "run.html")
         for name, build in RUNS.items():
             run = build()
-            started = time.perf_counter()
+            gc.collect()
+            started = time.process_time()
             write_html(run, path)
-            writing = time.perf_counter() - started
+            writing = time.process_time() - started
             opening = median(seconds_to_open(browser, path) for _ in range(REPEATS))
             print(f"| {name} | {path.stat().st_size / 1e6:.2f} MB | {writing:.1f} s | {opening:.2f} s |")
 

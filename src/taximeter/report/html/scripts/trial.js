@@ -76,7 +76,7 @@ function caseHeading(item, trial, versus) {
     item.trials.length &&
       h(
         `div.trial-picker.${IS_IMPORT ? "bare" : ""}`,
-        !IS_IMPORT && trialMarks(item, { current: trial }),
+        !IS_IMPORT && !IS_AUDIT && trialMarks(item, { current: trial }),
         trial && h("span", !IS_IMPORT && h("b", trialName(trial)), " ", h("span.quiet", trialFigures(trial))),
         trial && compareLink(item, trial, versus),
       ),
