@@ -9,14 +9,13 @@ from taximeter.costs.cache import CacheModel
 from taximeter.costs.edit_wording import FIXES, SUMMARIES, describe_edit
 from taximeter.costs.layouts import Change
 from taximeter.costs.rates import Bands, Rates
-from taximeter.costs.saving import Saving, SavingKind, as_dollars
+from taximeter.costs.saving import MOST_CALLS_NAMED, Saving, SavingKind, as_dollars
 from taximeter.wire.pricing.cache_rules import LIFETIMES
 from taximeter.wording import counted
 
 _LEAST_SHARE = 0.01
 _WORTH_MORE_WORK = 1.03
 _MOSTLY = 0.9
-_MOST_CALLS_NAMED = 5
 _PREFIX_ORDER: tuple[Change, ...] = ("tools", "tool_set", "system", "settings", "opening", "history")
 _PLACES: dict[Place, str] = {
     "system": "at the end of the system prompt",
@@ -76,7 +75,7 @@ class CacheSavings:
             " and ".join(SUMMARIES[change] for change in changes),
             " ".join(describe_edit(edits[change], self._model.layouts, len(self.bands)) for change in changes),
             fix,
-            [edit.later.call.id for change in changes for edit in edits[change][:_MOST_CALLS_NAMED]],
+            [edit.later.call.id for change in changes for edit in edits[change][:MOST_CALLS_NAMED]],
         )
 
     def _add_breakpoints(self) -> None:
@@ -172,7 +171,7 @@ class CacheSavings:
                 detail=detail,
                 fix=fix,
                 changes_behaviour=kind == "unstable_prefix",
-                call_ids=tuple((call_ids or helped)[:_MOST_CALLS_NAMED]),
+                call_ids=tuple((call_ids or helped)[:MOST_CALLS_NAMED]),
             )
         )
         self._plan, self.bands = plan, self._tried[plan]

@@ -14,6 +14,7 @@ SavingKind = Literal[
     "unused_tools",
 ]
 
+MOST_CALLS_NAMED = 5
 CACHING_KINDS = ("unstable_prefix", "no_caching", "expired_cache", "unread_cache_writes")
 
 

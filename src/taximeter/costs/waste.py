@@ -11,7 +11,7 @@ from itertools import accumulate
 from taximeter.costs.analysis import CostAnalysis
 from taximeter.costs.prompts import BilledCall, History, json_text
 from taximeter.costs.rates import Bands, Rates
-from taximeter.costs.saving import Saving, SavingKind, as_dollars
+from taximeter.costs.saving import MOST_CALLS_NAMED, Saving, SavingKind, as_dollars
 from taximeter.records import ToolCall
 from taximeter.wording import counted, listed
 
@@ -20,7 +20,6 @@ TRIMMED_RESULT = 500
 
 _LEAST_SHARE = 0.02
 _LEAST_UNUSED_TOKENS = 200
-_MOST_CALLS_NAMED = 5
 _LONGEST_ARGUMENTS = 80
 
 
@@ -258,6 +257,6 @@ class Waste:
                 detail=detail,
                 fix=fix,
                 changes_behaviour=True,
-                call_ids=tuple(ids[:_MOST_CALLS_NAMED]),
+                call_ids=tuple(ids[:MOST_CALLS_NAMED]),
                 tool=tool,
             )

@@ -63,7 +63,7 @@ class Pools:
         return latest[1]
 
     def message(self, message: Message) -> int:
-        asked = message.tool_calls and tuple((call.name, _spelt_out(call.arguments)) for call in message.tool_calls)
+        asked = tuple((call.name, _spelt_out(call.arguments)) for call in message.tool_calls)
         key = (message.role, message.text, message.is_error, message.attachments, asked)
         if key not in self._messages:
             self._messages[key] = len(self.messages)
