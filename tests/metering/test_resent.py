@@ -20,11 +20,6 @@ FIRST = b'{"model":"m","messages":[{"role":"user","content":"Caf\xc3\xa9 ]"}],"t
 ADDED = b',{"role":"assistant","content":"Yes?"},{"role":"user","content":"Go on."}'
 
 
-@pytest.fixture(autouse=True)
-def short_bodies_are_kept(monkeypatch):
-    monkeypatch.setattr("taximeter.metering.resent._SHORTEST_KEPT", 0)
-
-
 def longer(content, added=ADDED):
     return content.replace(b'],"tools"', added + b'],"tools"')
 
@@ -53,9 +48,26 @@ def test_only_what_is_added_is_parsed():
     second, _ = sent(bodies, longer(FIRST))
     third, _ = sent(bodies, longer(longer(FIRST)))
     assert third.value == json.loads(third.content)
-    assert second.added == third.added == ADDED
+    assert second.added == third.added == ADDED + b"]"
     assert third.value["messages"][0] is first.value["messages"][0]
     assert first.value == json.loads(FIRST)
+
+
+def test_another_trial_shares_all_but_the_history():
+    first, _ = sent(RecentBodies(), FIRST)
+    second, _ = sent(RecentBodies(), FIRST.replace(b"Caf", b"Th"))
+    assert second.value == json.loads(second.content)
+    assert second.value["tools"] is first.value["tools"]
+
+
+def test_a_history_whose_last_items_change_is_parsed_from_there():
+    bodies, marked = RecentBodies(), ADDED.replace(b'"Go on."', b'"Go on.","cache_control":{"type":"ephemeral"}')
+    sent(bodies, FIRST)
+    second, _ = sent(bodies, longer(FIRST, marked))
+    third, _ = sent(bodies, longer(FIRST, ADDED + marked))
+    assert third.value == json.loads(third.content)
+    assert third.value["messages"][1] is second.value["messages"][1]
+    assert b"Yes?" not in third.added.partition(b"Go on.")[0]
 
 
 def test_any_edit_of_the_bytes_parses_as_it_would_alone():
@@ -65,13 +77,15 @@ def test_any_edit_of_the_bytes_parses_as_it_would_alone():
     for at in range(len(whole)):
         edits += [whole[:at] + bytes([rng.choice(b'x1,]}" \\')]) + whole[at + width :] for width in (0, 1)]
     for content in edits:
-        bodies = RecentBodies()
-        sent(bodies, FIRST)
         try:
             expected = json.loads(content)
         except ValueError:
             expected = None
-        assert bodies.parse(content).value == expected, content
+        for before in ([], [FIRST], [FIRST, whole], [FIRST, longer(whole)]):
+            bodies = RecentBodies()
+            for each in before:
+                sent(bodies, each)
+            assert bodies.parse(content).value == expected, content
 
 
 def test_a_key_is_found_in_the_new_part_in_an_edited_part_and_when_it_is_resent():
@@ -79,6 +93,11 @@ def test_a_key_is_found_in_the_new_part_in_an_edited_part_and_when_it_is_resent(
     for content in longer(FIRST, ADDED.replace(b"Go on.", key)), longer(FIRST.replace(b"Caf", key)):
         bodies = RecentBodies()
         assert [sent(bodies, each)[1] for each in (FIRST, content, longer(content))] == [False, True, True]
+
+
+def test_a_key_outside_the_history_is_found_in_every_trial():
+    content = FIRST.replace(b'"a"', b'"sk-ant-resent-0123456789"')
+    assert [sent(RecentBodies(), each)[1] for each in (content, content, longer(content))] == [True] * 3
 
 
 @pytest.mark.parametrize("from_request", [False, True])
@@ -90,12 +109,19 @@ def test_a_secret_that_is_learned_later_is_found_in_the_old_part(from_request):
     assert sent(bodies, longer(first))[1]
 
 
+def test_a_secret_that_is_learned_later_is_found_in_the_tools_of_another_trial():
+    content = FIRST.replace(b'"a"', b'"learned-later-in-a-tool-4711"')
+    assert not sent(RecentBodies(), content)[1]
+    redaction.learn("learned-later-in-a-tool-4711")
+    assert sent(RecentBodies(), content)[1]
+
+
 @pytest.mark.parametrize("api", CONVERSATIONS)
 def test_only_the_new_turn_is_read(api, monkeypatch):
     (first, second, _), meter = grown(api), TrialMeter(RunLimits())
     expected = read_request(api, second)
     read(meter, api, first)
-    monkeypatch.setattr("taximeter.wire.requests.read_breakpoints", None)  # Only a whole reading needs it.
+    monkeypatch.setattr("taximeter.wire.requests._tools", None)  # Only a whole reading needs it.
     assert read(meter, api, second) == expected
 
 
@@ -109,14 +135,28 @@ def test_an_edited_request_is_read_as_it_is_now(api, old, new):
 
 
 @pytest.mark.parametrize("api", CONVERSATIONS)
-def test_a_history_that_grows_by_any_items_reads_as_it_would_alone(api):
+def test_a_history_that_gains_and_loses_any_items_reads_as_it_would_alone(api):
     rng, (body, _, key) = random.Random(1), grown(api)
     marked = {"type": "text", "text": "Keep this.", "cache_control": {"type": "ephemeral"}}
     hosted = {"type": "shell_call", "call_id": "c1", "environment": {"type": "container_reference"}}
     others = [{"role": "system", "content": ""}, {"role": "assistant", "content": "<think>Hm.</think>So."}]
     items = [*body[key] * 3, *others, {"role": "user", "content": [marked]}, {"type": "reasoning"}, hosted]
-    for _ in range(20):
+    for _ in range(40):
         meter, history = TrialMeter(RunLimits()), []
-        for _ in range(6):
-            history = history + rng.choices(items, k=rng.randint(1, 3))
+        for _ in range(8):
+            history = history[: len(history) - rng.randint(0, 2)] + rng.choices(items, k=rng.randint(1, 4))
             assert read(meter, api, {**body, key: history}) == read_request(api, {**body, key: history})
+
+
+def test_a_cache_breakpoint_that_moves_on_does_not_make_the_history_new(monkeypatch):
+    def request(turns):
+        said = [{"role": role, "content": [{"type": "text", "text": role}]} for role in ["user", "assistant"] * turns]
+        said[-2]["content"][0]["cache_control"] = {"type": "ephemeral"}
+        return {"model": "m", "messages": said[:-1]}
+
+    meter, expected = TrialMeter(RunLimits()), read_request("messages", request(5))
+    for turns in (1, 2, 3, 4):
+        read(meter, "messages", request(turns))
+    monkeypatch.setattr("taximeter.wire.requests._tools", None)
+    assert read(meter, "messages", request(5)) == expected
+    assert [each.index for each in expected.cache_breakpoints] == [8]

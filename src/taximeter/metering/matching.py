@@ -6,10 +6,11 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
+from taximeter.shortcuts import IdentityCache, compact_json
 from taximeter.wire.edits import for_matching
+from taximeter.wire.requests import is_from_model
 
 Request = dict[str, Any]
 """Method, path, body and the headers that change the answer, with keys redacted."""
@@ -22,10 +23,7 @@ MISSING = "$missing"
 
 _KEY_VERSION = "2:"
 _HISTORY_FIELDS = ("messages", "contents", "input")
-_MODEL_ROLES = ("assistant", "model")
-_MODEL_ITEMS = ("function_call", "reasoning")
 _MOST_CONVERSATIONS = 16
-_LONGEST_SETTING = 50_000
 # Frameworks put a subagent's new session id in its result. The patterns are for JSON text, quoted once or more.
 _SESSION_IDS = {
     "subAgent": re.compile(r'(subAgent(?:Thread|Resource)Id\\*": ?\\*")[\w.:-]+'),
@@ -33,17 +31,18 @@ _SESSION_IDS = {
     "duration_ms: ": re.compile(r"(\\nduration_ms: )\d+(?=</usage>)"),
 }
 
-canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+canonical = compact_json(sort_keys=True)
+# Every trial sends the same model, limits, system prompt and tools.
+_field_digests = IdentityCache[str]()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Keyed:
-    """The latest request of one conversation, with the digests of its parts."""
+    """The latest request of one conversation, with the digests of its history."""
 
     path: str
     body: dict[str, Any]
     history: list[Any]
-    field_digests: dict[str, str]
     history_digests: list[str]
 
 
@@ -61,55 +60,47 @@ class RequestKeys:
 
     def keyed(self, request: Request) -> tuple[str, Request]:
         """The key, and an equal request that shares its repeated parts with earlier ones, and so takes less memory."""
-        head = self._digest({name: value for name, value in request.items() if name != "body"})
-        if not isinstance(body := request.get("body"), dict):
-            return _key([head, self._digest(body)]), request
+        head = request.copy()
+        if not isinstance(body := head.pop("body", None), dict):
+            return _key([self._digest(head), self._digest(body)]), request
         with self._lock:
-            keyed = self._keyed(request["path"], body)
-        fields = [f"{name}={digest}" for name, digest in sorted(keyed.field_digests.items())]
-        return _key([head, *fields, *keyed.history_digests]), {**request, "body": keyed.body}
+            keyed, fields = self._keyed(request["path"], body)
+        return _key([self._digest(head), *fields, *keyed.history_digests]), {**request, "body": keyed.body}
 
-    def _keyed(self, path: str, body: dict[str, Any]) -> _Keyed:
+    def _keyed(self, path: str, body: dict[str, Any]) -> tuple[_Keyed, list[str]]:
         field = history_field(body)
         history = body[field] if field else []
         earlier, same = self._nearest(path, history)
-        history = earlier.history[:same] + history[same:]
-        body = {
-            name: old if (old := earlier.body.get(name, ABSENT)) == value else value for name, value in body.items()
-        }
-        # Results are put in order turn by turn, so what is read again must begin with a turn of the model's.
-        while same and not (same < len(history) and _is_from_model(history[same])):
-            same -= 1
+        digests: list[str] = []
+        if earlier:
+            history = earlier.history[:same] + history[same:]
+            body = {name: old if (old := earlier.body.get(name, ABSENT)) == new else new for name, new in body.items()}
+            # Results are put in order turn by turn, so what is read again must begin with a turn of the model's.
+            while same and not (same < len(history) and is_from_model(history[same])):
+                same -= 1
+            digests = earlier.history_digests[:same]
+            if same >= len(earlier.history) - 1:
+                self._recent.remove(earlier)
         comparable = for_matching(path, {**body, field: history[same:]} if field else body)
-        field_digests = {
-            name: (value is earlier.body.get(name) and earlier.field_digests.get(name)) or self._digest(value)
-            for name, value in comparable.items()
-            if name != field
-        }
-        digests = earlier.history_digests[:same] + [self._digest(item) for item in (comparable[field] if field else ())]
-        keyed = _Keyed(path, {**body, field: history} if field else body, history, field_digests, digests)
-        others = [each for each in self._recent if each is not earlier or same < len(earlier.history) - 1]
-        self._recent = [keyed, *others[: _MOST_CONVERSATIONS - 1]]
-        return keyed
+        digests += map(self._digest, comparable[field] if field else ())
+        keyed = _Keyed(path, {**body, field: history} if field else body, history, digests)
+        self._recent = [keyed, *self._recent[: _MOST_CONVERSATIONS - 1]]
+        return keyed, [self._field(name, comparable[name]) for name in sorted(comparable) if name != field]
 
-    def _nearest(self, path: str, history: list[Any]) -> tuple[_Keyed, int]:
-        found = [(each, common_start(each.history, history)) for each in self._recent if each.path == path]
-        return max(found, key=lambda pair: pair[1], default=(_Keyed(path, {}, [], {}, []), 0))
+    def _nearest(self, path: str, history: list[Any]) -> tuple[_Keyed | None, int]:
+        nearest, most = None, 0
+        for each in self._recent:
+            if each.path == path and ((same := common_start(each.history, history)) > most or nearest is None):
+                nearest, most = each, same
+        return nearest, most
+
+    def _field(self, name: str, value: Any) -> str:
+        return f"{name}={_field_digests.get((value, *self._ignore), lambda: self._digest(value))}"
 
     def _digest(self, value: Any) -> str:
         if isinstance(value, dict) and len(value) == 1 and MISSING in value:
             return str(value[MISSING])
-        if not self._ignore and (isinstance(value, int) or (isinstance(value, str) and len(value) < _LONGEST_SETTING)):
-            return _digest_of_setting(value)
-        return _digest_of_value(_masked(value, self._ignore))
-
-
-def _digest_of_value(value: Any) -> str:
-    return digest_of(_without_session_ids(canonical(value)))
-
-
-# Every trial sends the same model, limits and system prompt.
-_digest_of_setting = lru_cache(maxsize=64, typed=True)(_digest_of_value)
+        return digest_of(_without_session_ids(canonical(_masked(value, self._ignore) if self._ignore else value)))
 
 
 def digest_of(canonical_text: str) -> str:
@@ -162,10 +153,6 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, 
 
 def _key(digests: list[str]) -> str:
     return _KEY_VERSION + hashlib.sha256(" ".join(digests).encode(errors="replace")).hexdigest()[:32]
-
-
-def _is_from_model(item: Any) -> bool:
-    return isinstance(item, dict) and (item.get("role") in _MODEL_ROLES or item.get("type") in _MODEL_ITEMS)
 
 
 def _without_session_ids(text: str) -> str:

@@ -150,8 +150,8 @@ class TrialMeter:
             same = last.messages
             if prompt.messages[: len(same)] != same:
                 same = tuple(old if old == new else new for old, new in zip(same, prompt.messages, strict=False))
-            tools = last.tools if last.tools == prompt.tools else prompt.tools
-            prompt = replace(prompt, system=last.system, messages=same + prompt.messages[len(same) :], tools=tools)
+            prompt.system, prompt.messages = last.system, same + prompt.messages[len(same) :]
+            prompt.tools = last.tools if last.tools == prompt.tools else prompt.tools
         self._last_prompts[prompt.system] = prompt
         for system in list(self._last_prompts)[:-_RECENT_SYSTEM_PROMPTS]:
             self._last_prompts.pop(system, None)

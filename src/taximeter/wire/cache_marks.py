@@ -9,15 +9,14 @@ from taximeter.wire.lenient_json import Json, as_dict, as_text, dicts_in, field_
 
 _MARKS = frozenset({"cache_control", "cachePoint", "prompt_cache_breakpoint"})
 # Providers accept a handful, and placing each one reads part of the request again.
-_MOST_MARKS = 16
+MOST_MARKS = 16
 
 
-def read_breakpoints(
+def breakpoints_in_conversation(
     api: WireApi, body: Json, conversation: Sequence[Message], system_count: int
 ) -> Iterator[CacheBreakpoint]:
     """In the prompt's order. The first `system_count` messages of the `conversation` are the system prompt."""
-    yield from _in_tools(api, body)
-    for start, rest, mark in list(_in_conversation(api, body))[-_MOST_MARKS:]:
+    for start, rest, mark in list(_in_conversation(api, body))[-MOST_MARKS:]:
         # Reading the request as if it ended at the mark tells which message that is in, and how far along.
         before = api.read_conversation(start)
         index = len(before) - 1 + (len(conversation) - len(api.read_conversation(rest)) if rest else 0)
@@ -32,17 +31,12 @@ def read_breakpoints(
             yield CacheBreakpoint("system", 0, _chars(cached, whole), _ttl(mark))
 
 
-def has_marks(api: WireApi, body: Json) -> bool:
-    """Whether the request's conversation has a cache breakpoint."""
-    return any(_in_conversation(api, body))
-
-
-def _in_tools(api: WireApi, body: Json) -> Iterator[CacheBreakpoint]:
+def breakpoints_in_tools(api: WireApi, body: Json) -> Iterator[CacheBreakpoint]:
     tools = dicts_in(body.get("tools") or field_at(body, "toolConfig.tools"))
     marked = [
         (n, mark) for n, tool in enumerate(tools) if (mark := _mark(tool) or _mark(as_dict(tool.get("function"))))
     ]
-    for position, mark in marked[-_MOST_MARKS:]:
+    for position, mark in marked[-MOST_MARKS:]:
         start = tools[: position + 1]
         if count := len(api.read_tools({"tools": start, "toolConfig": {"tools": start}})):
             yield CacheBreakpoint("tools", count - 1, None, _ttl(mark))
