@@ -7,8 +7,8 @@ import pytest
 from support.agents import HAIKU, greetings
 from support.provider import GREETING
 
-from taximeter import evaluate
-from taximeter.batching import batched
+from taximeter import Case, evaluate, expect_max_calls
+from taximeter.batching import batched, in_step, lull
 from taximeter.records import Call, Run, TrialId
 from taximeter.store.database import FILE_NAME, store_directory
 from taximeter.store.writer import StoreSink
@@ -74,3 +74,50 @@ def test_a_cancelled_task_keeps_its_write(start_call):
         return task.cancelled(), committed("1")
 
     assert asyncio.run(main()) == (True, 1)
+
+
+def test_tasks_in_step_wait_for_each_other_and_keep_their_order():
+    events = []
+
+    async def task(name, steps):
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        events.append(f"{name} came")
+        await lull()
+        events.append(f"{name} went on")
+
+    async def main():
+        with in_step():
+            await asyncio.gather(task("a", 0), task("b", 3))
+
+    asyncio.run(main())
+    assert events == ["a came", "b came", "a went on", "b went on"]
+
+
+def test_a_loop_that_is_never_idle_and_a_cancelled_task_hold_nobody_up():
+    async def main():
+        with in_step():
+            cancelled, waiting = asyncio.create_task(lull()), asyncio.create_task(lull())
+        await asyncio.sleep(0)
+        cancelled.cancel()
+        for _ in range(100):
+            await asyncio.sleep(0)
+        return waiting.done()
+
+    assert asyncio.run(main())
+
+
+def test_a_request_that_is_waiting_to_leave_when_the_agent_replies_is_checked(provider):
+    client, background = anthropic.AsyncAnthropic(), []
+
+    def ask(prompt):
+        return client.messages.create(model=HAIKU, max_tokens=9, messages=[{"role": "user", "content": prompt}])
+
+    async def agent(prompt):
+        await ask(prompt)
+        background.append(asyncio.create_task(ask("Remember that.")))
+        await asyncio.sleep(0)
+        return GREETING
+
+    run = evaluate(agent, [Case("hello", "Hello!", [expect_max_calls(1)])], concurrency=2)
+    assert run.verdict == "fail"

@@ -258,7 +258,8 @@ class Exchange:
         if not error and not parsed.complete:
             unreadable = incoming and incoming.unreadable
             error = f"taximeter could not read the response: {unreadable}" if unreadable else "the response was cut"
-        seconds = reused.seconds if reused else time.monotonic() - self._sent_at
+        ended_at = incoming.last_chunk_at if incoming and parsed.complete else time.monotonic()
+        seconds = reused.seconds if reused else ended_at - self._sent_at
         if reused:
             self._meter.clock.charge(seconds)  # Or a second attempt would pass a time limit by accident.
         first_chunk_at = incoming.first_chunk_at if incoming and incoming.is_stream else None

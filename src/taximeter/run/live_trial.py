@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from taximeter.batching import lull
 from taximeter.concurrency import call_either
 from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks.base import SyncCheck, visible_calls
@@ -48,6 +49,7 @@ class LiveTrial(TrialInProgress):
         # A judge takes long enough for the agent's background work to go on to another call.
         if self._calls_checked is None or self._failures or self._errors:
             return
+        await lull()
         went_on = self._meter.in_flight or len(self._agent_calls()) > self._calls_checked
         if went_on and any(map(needs_trace, all_checks([self._case]))):
             self._errors.append(Complaint(_LATE_CALL))
@@ -85,6 +87,7 @@ class LiveTrial(TrialInProgress):
         reply = await (self._send_until_stopped(prompt) if self._case.stop_at else self._session.send(prompt))
         self._turns[-1] = TurnLog(prompt, reply)
         self._seconds.append(meter.clock.now() - began)
+        await lull()  # A request that the agent left running may be waiting there, and is in flight only after it.
         if meter.in_flight:
             checks = leaves(all_checks([self._case]))
             # A judge or the user's own function may read the trace too.

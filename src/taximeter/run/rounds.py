@@ -104,6 +104,11 @@ class _Rounds:
         return replace(record, verdict=verdict, cases=tuple(self._results), notes=(*record.notes, *notes))
 
     async def _round(self, *, report: bool) -> int:
+        def announce(trial: Trial) -> None:
+            self._keep(self._run.trial_finished(trial))
+            if report:
+                self._report_finished_cases()
+
         async def run_trial(job: tuple[Case, int]) -> None:
             case, number = job
             side_effects, trial_id = self._plan.side_effects(case), TrialId(case.name, number)
@@ -111,9 +116,7 @@ class _Rounds:
             trial = await self._scheduler.with_retries(partial(self._executor.attempt, case, number), earlier)
             if side_effects:
                 self._run.note_side_effects(each.name for each in trial.trace.tool_calls if each.name in side_effects)
-            await batched(lambda: self._keep(self._run.trial_finished(trial)))
-            if report:
-                await batched(self._report_finished_cases)
+            await batched(partial(announce, trial))
 
         if count := sum(1 for _ in self._missing()):
             self._run.trials_planned(count)

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
 from typing import TypeVar
 
+from taximeter.batching import in_step
 from taximeter.metering.limits import RunLimits
 from taximeter.records import Stop, Trial
 from taximeter.run.reruns import EarlierAttempts
@@ -39,15 +41,16 @@ class Scheduler:
                 self._slots.release()
 
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for started, job in enumerate(jobs, 1):
-                    await self._slots.acquire()
-                    if self._limits.stop:
-                        self._slots.release()
-                        break
-                    tasks.create_task(work_in_slot(job))
-                    if started < self._concurrency:  # The pause also lets another run have its turn.
-                        await asyncio.sleep(_START_GAP_SECONDS if started > _START_AT_ONCE else 0)
+            with in_step() if self._concurrency > 1 else nullcontext():
+                async with asyncio.TaskGroup() as tasks:
+                    for started, job in enumerate(jobs, 1):
+                        await self._slots.acquire()
+                        if self._limits.stop:
+                            self._slots.release()
+                            break
+                        tasks.create_task(work_in_slot(job))
+                        if started < self._concurrency:  # The pause also lets another run have its turn.
+                            await asyncio.sleep(_START_GAP_SECONDS if started > _START_AT_ONCE else 0)
         except asyncio.CancelledError:
             self._limits.halt(Stop("interrupted", "interrupted"))
             raise

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from taximeter.batching import batched
+from taximeter.batching import batched, lull
 from taximeter.concurrency import running_loop, start_daemon
 from taximeter.metering.exchange import REWRITTEN_HEADERS, Exchange
 
@@ -77,6 +77,7 @@ class MeteredBody:
                 end_with(self.exchange, error)
                 raise
             if self._feed(chunk):
+                await lull()
                 await batched(self._finish)
         if not self._ready:
             raise StopAsyncIteration

@@ -10,6 +10,7 @@ from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
+from taximeter.batching import lull
 from taximeter.metering.recording import Answer
 from taximeter.metering.scope import owner
 from taximeter.metering.transports.body import MeteredBody
@@ -34,6 +35,7 @@ def patch(httpx: ModuleType) -> None:
 
     @wraps(send_async)
     async def metered_send_async(client: Any, request: Any) -> Any:
+        await lull()
         seen, is_unread = _read(httpx, request)
         driver = Driver(replace(seen, body=await request.aread()) if is_unread else seen)
         response = await driver.send_async(
@@ -53,10 +55,16 @@ def parsed_of(response: Any) -> ParsedResponse | None:
 
 def _read(httpx: ModuleType, request: Any) -> tuple[HttpRequest, bool]:
     """The request, and whether its body has yet to be read from a stream."""
-    head = request.method, str(request.url), lowered(request.headers.raw)
+    head = request.method, str(request.url), _headers(request)
     if isinstance(request.stream, httpx.ByteStream):
         return HttpRequest(*head, b"".join(request.stream)), False
     return HttpRequest(*head), bool(owner()) and HttpRequest(*head).is_worth_buffering()
+
+
+def _headers(message: Any) -> dict[str, str]:
+    raw = message.headers.raw
+    headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in raw}
+    return headers if len(headers) == len(raw) else lowered(raw)
 
 
 def _outgoing(httpx: ModuleType, request: Any, edited: HttpRequest | None) -> Any:
@@ -73,7 +81,7 @@ def _canned(httpx: ModuleType, request: Any, answer: Answer) -> Any:
 
 
 def _watch(response: Any, driver: Driver, stream_type: type) -> Any:
-    status, headers = response.status_code, lowered(response.headers.raw)
+    status, headers = response.status_code, _headers(response)
     if response.is_stream_consumed:
         # A mock transport hands over a response that is already read.
         response._content = b"".join(driver.watch(status, headers, [response.content], decoded=True))
