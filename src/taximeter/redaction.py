@@ -7,6 +7,8 @@ import re
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import repeat
+from operator import contains
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
@@ -60,6 +62,7 @@ class _Secrets:
         self._searched: tuple[str, ...] = ()
         self._by_word: dict[str, list[str]] = {}
         self._from_requests = 0
+        self._signs = tuple(_KEY_SHAPES)
         self._lock = threading.Lock()
 
     def add(self, value: str, *, from_request: bool) -> None:
@@ -73,10 +76,15 @@ class _Secrets:
                 self._by_word.setdefault(word, []).append(value)
             else:
                 self._searched = (*self._searched, *spellings)
+                self._signs = (*_KEY_SHAPES, *self._searched)
             self._known.add(value)
 
     def count(self) -> int:
         return len(self._known)
+
+    def may_be_in(self, text: str) -> bool:
+        """A quick test that nearly all text fails."""
+        return bool(self._by_word) or any(map(contains, repeat(text), self._signs))
 
     def found_in(self, text: str) -> Iterable[str]:
         words = self._by_word.keys() & _WORD.findall(text) if self._by_word else ()
@@ -131,7 +139,7 @@ def _is_lasting_secret(name: str) -> bool:
 
 
 def redact(text: str) -> str:
-    if len(text) < _SHORTEST_SECRET:
+    if len(text) < _SHORTEST_SECRET or not _secrets.may_be_in(text):
         return text
     for secret in sorted(_secrets.found_in(text), key=len, reverse=True):
         text = text.replace(secret, REDACTED)

@@ -1,14 +1,14 @@
 """Builds a `Call` in two steps: as its request leaves, and when its response is in."""
 
 import time
-from dataclasses import replace
-from typing import Any
 
 from taximeter.metering.scope import Scope
 from taximeter.records import MAIN, Call
-from taximeter.records.call import Gap
+from taximeter.records.call import Gap, revised
 from taximeter.records.written_tools import with_written_tools
 from taximeter.wire.shapes import ParsedResponse, Price, Prompt
+
+_LOST = Call(status=None, complete=False, error="no response was seen")
 
 
 def opened(
@@ -23,7 +23,8 @@ def opened(
 ) -> Call:
     """The call placed in its trial's tree. Until it is `answered` it reads as lost, with an unknown cost."""
     meter, agent = scope.meter, agent or scope.agent
-    call = Call(
+    call = revised(
+        _LOST,
         id=call_id,
         agent=agent or MAIN,
         role=scope.role,
@@ -33,9 +34,7 @@ def opened(
         attribution=scope.attribution,
         model=prompt.model,
         api=api,
-        status=None,
-        complete=False,
-        error="no response was seen",
+        rates={},
         gaps=gaps,
         started_at=time.time(),
         system=prompt.system,
@@ -61,8 +60,7 @@ def answered(
     seconds: float = 0.0,
     first_chunk_seconds: float | None = None,
 ) -> Call:
-    counts: dict[str, Any] = parsed.token_counts()
-    call = replace(
+    call = revised(
         call,
         model=parsed.model or call.model,
         provider=price.provider,
@@ -75,7 +73,7 @@ def answered(
         response_id=parsed.response_id,
         provider_tool_calls=parsed.provider_tool_calls,
         gaps=(*call.gaps, *parsed.gaps),
-        **counts,
+        **parsed.token_counts(),
         cost=price.cost,
         rates=price.rates,
         priced_as=price.priced_as,

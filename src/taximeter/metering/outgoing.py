@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -76,7 +77,7 @@ class Outgoing:
 
     @property
     def host(self) -> str:
-        return urlsplit(self.url).netloc.rpartition("@")[2]
+        return _host_and_target(self.url)[0]
 
     @property
     def api_name(self) -> str:
@@ -106,9 +107,7 @@ class Outgoing:
 
     def identity(self) -> dict[str, Any]:
         """The whole request less host, port and keys, as cassettes hold it."""
-        parts = urlsplit(self.url)
-        path = redact_url(f"{parts.path}?{parts.query}" if parts.query else parts.path)
-        identity: dict[str, Any] = {"method": self.method, "path": path}
+        identity: dict[str, Any] = {"method": self.method, "path": redact_url(_host_and_target(self.url)[1])}
         if headers := {name: self.headers[name] for name in _HEADERS_THAT_CHANGE_THE_ANSWER if name in self.headers}:
             identity["headers"] = headers
         if self.digest:
@@ -120,6 +119,12 @@ class Outgoing:
         if self.digest is None or self.endpoint.api:
             return None
         return {key: value for key, value in self.identity().items() if key != "digest"}
+
+
+@lru_cache(maxsize=64)
+def _host_and_target(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.netloc.rpartition("@")[2], f"{parts.path}?{parts.query}" if parts.query else parts.path
 
 
 def _digest(content: bytes, headers: Mapping[str, str]) -> str:

@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
-from taximeter.records.call import Call
-from taximeter.records.messages import ToolCall
+from taximeter.records.call import Call, revised
 from taximeter.records.written_tools import ends_with_code
 
 # Frameworks return structured output through a tool call that nobody runs.
@@ -24,13 +23,14 @@ _LAUNCH_NOTICE = re.compile(
 )
 _NOTICE_CHARS = 300
 _FEWEST_TASK_WORDS = 2
+_outline = attrgetter("name", "description")
 
 
 class AskedTool:
     """One tool call of a finished model call. It lives until it can neither get a result nor start a subagent."""
 
     def __init__(self, call: Call, index: int) -> None:
-        self.call, self.index = call, index
+        self.call, self.index, self.tool_call = call, index, call.tool_calls[index]
         self.claimed = False
         """A subagent's call has been placed under it."""
         self.run_by_us = False
@@ -39,10 +39,6 @@ class AskedTool:
         self.asker = agent_of(call)
         self._is_output = _is_output(call, self.tool_call.name)
         self.ends_its_agent = ends_with_code(call)
-
-    @property
-    def tool_call(self) -> ToolCall:
-        return self.call.tool_calls[self.index]
 
     @property
     def may_start_agent(self) -> bool:
@@ -118,12 +114,12 @@ def words(texts: Iterable[str]) -> set[str]:
 
 
 def without_prompt(call: Call) -> Call:
-    return replace(call, system="", messages=(), offered_tools=())
+    return revised(call, system="", messages=(), offered_tools=())
 
 
 def agent_of(call: Call) -> int:
     """Stands for the system prompt and the tools, which may be forgotten later."""
-    return hash((call.system, *((tool.name, tool.description) for tool in call.offered_tools)))
+    return hash((call.system, *map(_outline, call.offered_tools)))
 
 
 def _is_output(call: Call, name: str) -> bool:

@@ -32,7 +32,7 @@ def new_call_id() -> str:
     return os.urandom(8).hex()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """What was sent to a model, what it decided, and the price. Reads as `call.tools` or `call["tools"]`."""
 
@@ -129,6 +129,13 @@ class Call:
 
 
 _KEYS = (*(call_field.name for call_field in fields(Call)), "tools")
+
+
+def revised(call: Call, **changes: Any) -> Call:
+    """As `dataclasses.replace`, which takes ten times as long over so many fields. It is why a `Call` has no slots."""
+    copy = object.__new__(Call)
+    copy.__dict__.update(call.__dict__, **changes)
+    return copy
 
 
 def is_retrieval(call: Call) -> bool:

@@ -51,6 +51,14 @@ class Cost:
         return format_dollars(self.dollars) if self.complete else f"at least {format_dollars(self.dollars)}"
 
 
+def total_of(costs: Iterable[Cost]) -> Cost:
+    dollars, spent, calls, unknown = _ZERO, _ZERO, 0, 0
+    for cost in costs:
+        dollars, spent = dollars + cost.dollars, spent + cost.spent
+        calls, unknown = calls + cost.calls, unknown + cost.unknown
+    return Cost(dollars, spent, calls, unknown)
+
+
 def format_dollars(amount: Decimal) -> str:
     """To the micro-dollar, and further when that would show a charge as nothing."""
     rounded = f"{amount:.6f}"

@@ -1,23 +1,21 @@
 """`Sink`, through which the store and the reports hear of a run, and the values that its events carry."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from taximeter.records.call import Call
 from taximeter.records.run import CaseResult, Run
 from taximeter.records.trial import Trial
 
 
-@dataclass(frozen=True, slots=True)
-class TrialId:
+class TrialId(NamedTuple):
     """The trial in which a call was made."""
 
     case: str
     trial: int
 
 
-@dataclass(frozen=True, slots=True)
-class SavedResponse:
+class SavedResponse(NamedTuple):
     """A paid response, kept so that its trial can run again without buying it again."""
 
     request_key: str

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from math import comb, sqrt
+from operator import attrgetter, countOf
 from statistics import fmean
 from typing import Literal
 
 from taximeter.records.call import Call, billed_to
-from taximeter.records.cost import Cost
+from taximeter.records.cost import Cost, total_of
 from taximeter.records.trace import Trace, cost_by
 from taximeter.records.trial import Trial, Verdict
 
@@ -18,6 +19,7 @@ RunKind = Literal["eval", "baseline", "audit", "grade", "chat", "trace", "import
 StopCause = Literal["interrupted", "budget", "provider", "usage"]
 
 _MOST_K = 10
+_verdict = attrgetter("verdict")
 
 
 def wilson_interval(hits: int, count: int) -> tuple[float, float] | None:
@@ -71,15 +73,15 @@ class CaseResult:
 
     @property
     def passes(self) -> int:
-        return sum(trial.verdict == "pass" for trial in self.trials)
+        return countOf(map(_verdict, self.trials), "pass")
 
     @property
     def failures(self) -> int:
-        return sum(trial.verdict == "fail" for trial in self.trials)
+        return countOf(map(_verdict, self.trials), "fail")
 
     @property
     def errors(self) -> int:
-        return sum(trial.verdict == "error" for trial in self.trials)
+        return countOf(map(_verdict, self.trials), "error")
 
     @property
     def flaky(self) -> bool:
@@ -98,7 +100,7 @@ class CaseResult:
 
     @property
     def cost(self) -> Cost:
-        return sum((trial.cost for trial in self.trials), Cost())
+        return total_of(trial.cost for trial in self.trials)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -178,7 +180,7 @@ class Run:
 
     @property
     def cost(self) -> Cost:
-        return sum((case.cost for case in self.cases), self.other_calls.cost)
+        return total_of(trial.cost for trial in self.trials) + self.other_calls.cost
 
     def cost_by_agent(self) -> dict[str, Cost]:
         return cost_by(self.calls(), billed_to)

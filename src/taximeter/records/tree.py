@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from taximeter.records.asked_tool import AskedTool, agent_of, without_prompt, words
-from taximeter.records.call import COMPACTOR, MAIN, Call, Gap, is_retrieval
+from taximeter.records.call import COMPACTOR, MAIN, Call, Gap, is_retrieval, revised
 from taximeter.records.history import answered_by, is_answer_of, newest_results
 from taximeter.records.messages import Message, ToolCall
 from taximeter.records.text_results import follow_up, follow_up_after_trimming, may_hold_results, relayed_result
@@ -142,7 +142,7 @@ class TreeBuilder:
             tool_calls = list(call.tool_calls)
             tool_calls[asked.index] = replace(asked.tool_call, result=result.text, is_error=result.is_error)
             gaps = tuple(gap for gap in call.gaps if gap != "results") if is_written(asked.tool_call) else call.gaps
-            self._calls[call.id] = replace(call, tool_calls=tuple(tool_calls), gaps=gaps)
+            self._calls[call.id] = revised(call, tool_calls=tuple(tool_calls), gaps=gaps)
             asked.answer(result.text)
         if asked.may_start_agent and not asked.is_handoff:
             self._answered.append(asked)
@@ -278,13 +278,13 @@ def _beside(earlier: Call, call: Call, named: bool) -> Call:
 def _moved(call: Call, agent: str, parent_id: str | None, tool_call_id: str | None) -> Call:
     if parent_id is None and agent in (MAIN, call.agent):
         return call
-    return replace(
+    return revised(
         call, agent=agent if parent_id else call.agent, parent_id=parent_id, parent_tool_call_id=tool_call_id
     )
 
 
 def _with_gap(call: Call, gap: Gap) -> Call:
-    return call if gap in call.gaps else replace(call, gaps=(*call.gaps, gap))
+    return call if gap in call.gaps else revised(call, gaps=(*call.gaps, gap))
 
 
 def _task_of(call: Call) -> str:

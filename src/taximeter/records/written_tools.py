@@ -22,7 +22,7 @@ _CODE_TAG = re.compile(r"<code>(.*?)(?:</code>|\Z)", re.DOTALL)
 _CODE_FENCE = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _ACTION = re.compile(r"^Action: *(\S.*)\n+Action Input:", re.MULTILINE)
 # These formats are recognised but not read: DSPy's fields, and the tags of models that have no tool API.
-_OTHER_FORMATS = ("next_tool_name", "## tool_calls ##", "<tool_calls>", "<tool_call>", "<function_calls>")
+_OTHER_FORMAT = re.compile("next_tool_name|## tool_calls ##|<tool_calls?>|<function_calls>")
 _INDIRECT = ("eval", "exec", "globals", "locals", "vars")
 _MAY_NOT_RUN_ONCE = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SIMPLE_STATEMENTS = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign)
@@ -39,7 +39,7 @@ def with_written_tools(call: Call) -> Call:
         code = _Code(_code_in(call.text), declared_functions(call.system))
         found, is_whole = code.tool_calls, code.is_whole
     else:
-        found, is_whole = [], not any(mark in call.text and _prompt_has(call, mark) for mark in _OTHER_FORMATS)
+        found, is_whole = [], not any(_prompt_has(call, mark) for mark in _OTHER_FORMAT.findall(call.text))
     if is_whole and not found:
         return call
     # The results stay unknown until a later request is seen to hold them.

@@ -11,9 +11,8 @@ from taximeter.metering.overflow_file import OverflowFile
 from taximeter.records import Call, DeferredTrace, Message, ToolCall, ToolSpec, Trial
 
 _CALLS_IN_MEMORY = 100
-_RECORDS: tuple[type, ...] = (Call, Message, ToolCall, ToolSpec)
-_NAMES = {kind: [each.name for each in fields(kind)] for kind in _RECORDS}
-_VALUES = {kind: attrgetter(*names) for kind, names in _NAMES.items()}
+_RECORDS: tuple[type, ...] = (Message, ToolCall, ToolSpec)
+_VALUES = {kind: attrgetter(*(each.name for each in fields(kind))) for kind in _RECORDS}
 
 
 class TraceOverflow:
@@ -36,7 +35,7 @@ class TraceOverflow:
 
 
 def _pickled(calls: tuple[Call, ...]) -> bytes:
-    """A frozen dataclass would look its fields up anew for each record."""
+    """A frozen dataclass with slots would look its fields up anew for each record."""
     data = io.BytesIO()
     pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
     pickler.dispatch_table = dict.fromkeys(_RECORDS, _reduced)
@@ -45,8 +44,4 @@ def _pickled(calls: tuple[Call, ...]) -> bytes:
 
 
 def _reduced(record: object) -> tuple[Any, ...]:
-    return _rebuilt, (type(record), _VALUES[type(record)](record))
-
-
-def _rebuilt(kind: type, values: tuple[object, ...]) -> object:
-    return kind(**dict(zip(_NAMES[kind], values, strict=True)))
+    return type(record), _VALUES[type(record)](record)

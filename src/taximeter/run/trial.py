@@ -16,7 +16,7 @@ from taximeter.evals.checks.running import NO_STATE, run_checks, users_traceback
 from taximeter.metering.scope import entered, scope_for
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, CheckResult, Complaint, Stop, Trace, Trial, TurnLog, Verdict
-from taximeter.redaction import redact, redact_deep
+from taximeter.redaction import redact
 from taximeter.run.timeouts import within_time
 from taximeter.targets.base import TargetError
 
@@ -176,9 +176,9 @@ class TrialInProgress(ABC):
             case=self._case.name,
             number=meter.trial_id.trial if meter.trial_id else 1,
             verdict=verdict,
-            turns=redact_deep(tuple(self._turns)),
+            turns=tuple([TurnLog(redact(each.prompt), each.reply and redact(each.reply)) for each in self._turns]),
             complaints=tuple(each.reworded(redact(each)) for each in complaints),
-            checks=() if meter.problem or errors.outages else redact_deep(tuple(self._results)),
+            checks=() if meter.problem or errors.outages else tuple(map(_redacted, self._results)),
             traceback=None if meter.problem or errors.outages else self._traceback and redact(self._traceback),
             ended_by=self._ended_by,
             notes=tuple(map(redact, self._notes)),
@@ -200,3 +200,7 @@ class TrialInProgress(ABC):
         if self._failures:
             return "fail", [*self._failures, *self._errors]
         return ("error" if self._errors else "pass"), self._errors
+
+
+def _redacted(result: CheckResult) -> CheckResult:
+    return CheckResult(redact(result.name), result.turn, result.verdict, redact(result.reason))

@@ -46,7 +46,7 @@ def outcome_values(call: Call) -> tuple[object, ...]:
     return (
         *_plain_values(call),
         *map(int, _flag_values(call)),
-        to_json(call.gaps),
+        to_json(call.gaps) if call.gaps else "[]",
         None if call.cost is None else f"{call.cost:f}",
         _rates_json(tuple(call.rates.items())),
         None if call.usage is None else to_json(call.usage),
@@ -58,7 +58,7 @@ def call_values(call: Call, prompts: PromptWriter, recent: list[Chain]) -> tuple
     return (
         *outcome_values(call),
         to_json(call.settings),
-        None if call.cache_breakpoints is None else to_json(call["cache_breakpoints"]),
+        None if call.cache_breakpoints is None else _breakpoints_json(call.cache_breakpoints),
         prompts.system(call.system),
         prompts.tools(call.offered_tools),
         prompts.history(call.messages, recent),
@@ -120,6 +120,11 @@ def read_calls(database: Database, run_id: str, keys: str) -> list[Call]:
 @lru_cache(maxsize=64)
 def _rates_json(rates: tuple[tuple[str, Decimal], ...]) -> str:
     return to_json({name: f"{rate:f}" for name, rate in rates})
+
+
+@lru_cache(maxsize=64)
+def _breakpoints_json(breakpoints: tuple[CacheBreakpoint, ...]) -> str:
+    return to_json([each.to_dict() for each in breakpoints])
 
 
 @lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from taximeter.errors import UsageError
 from taximeter.records import json_default
+from taximeter.shortcuts import compact_json
 from taximeter.store.migrations import FORMATS
 
 FILE_NAME = "runs.db"
@@ -21,7 +22,7 @@ PATIENCE_SECONDS = 60.0
 
 _APPLICATION_ID = int.from_bytes(b"taxi")
 _DEEPEST = 100
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=json_default).encode
+_encode = compact_json(ensure_ascii=False, default=json_default)
 
 
 class NoStoreError(UsageError):
@@ -34,8 +35,6 @@ def store_directory(directory: Path | None = None, *, home: Path = Path()) -> Pa
 
 
 def to_json(value: object) -> str:
-    if isinstance(value, list | tuple) and not value:
-        return "[]"
     try:
         return _encode(value)
     except (TypeError, ValueError, RecursionError):

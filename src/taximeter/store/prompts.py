@@ -12,6 +12,7 @@ from typing import cast
 
 from taximeter.records import Attachment, Message, ToolCall, ToolSpec
 from taximeter.records.messages import Role
+from taximeter.shortcuts import IdentityCache
 from taximeter.store.database import Database, to_json
 
 _START = 0
@@ -28,6 +29,7 @@ class PromptWriter:
         self._database = database
         self._run_id = run_id
         self._tool_lists: deque[tuple[tuple[ToolSpec, ...], int]] = deque(maxlen=_RECENT)
+        self._same_tools = IdentityCache[int]()
         self._recent_content = lru_cache(_RECENT)(self._content)
 
     def system(self, text: str) -> int | None:
@@ -36,12 +38,7 @@ class PromptWriter:
     def tools(self, tools: tuple[ToolSpec, ...]) -> int | None:
         if not tools:
             return None
-        for known, key in self._tool_lists:
-            if known == tools:
-                return key
-        key = self._content(to_json([tool.to_dict() for tool in tools]))
-        self._tool_lists.appendleft((tools, key))
-        return key
+        return self._same_tools.get((tools,), lambda: self._equal_tools(tools))
 
     def history(self, messages: tuple[Message, ...], recent: list[Chain]) -> int | None:
         """The key of the last link. `recent` holds the trial's latest chains, so that a resent prefix is not hashed."""
@@ -62,6 +59,14 @@ class PromptWriter:
         recent.insert(0, (messages, links))
         del recent[_RECENT:]
         return links[-1]
+
+    def _equal_tools(self, tools: tuple[ToolSpec, ...]) -> int:
+        for known, key in self._tool_lists:
+            if known == tools:
+                return key
+        key = self._content(to_json([tool.to_dict() for tool in tools]))
+        self._tool_lists.appendleft((tools, key))
+        return key
 
     def _link(self, previous: int, message: int) -> int:
         values = (self._run_id, previous, message)

@@ -45,6 +45,7 @@ class RunWriter:
         self._trials = TrialWriter(database, run.id, is_endless=run.kind not in RESUMABLE)
         self._lock: locks.Lock | None = None
         self._planned: Container[str] = ()
+        self._judged: dict[str, CaseResult] = {}
 
     def start(self, run: Run, fingerprints: Mapping[str, str]) -> None:
         self._lock = locks.claim(self.database.directory, run.id)
@@ -86,14 +87,18 @@ class RunWriter:
         diagnosis = to_json(case.diagnosis if self._keep_text else ())
         judged = (case.verdict, to_json(case.tags), case.known_failing, case.measured, case.explanation, diagnosis)
         self.database.execute(_JUDGE_CASE, (*judged, *earlier, self._run_id, case.name))
+        self._judged[case.name] = case
 
     def finish(self, run: Run) -> None:
         """Brings the store level with `run`, whatever was or was not announced on the way."""
         run = run if self._keep_text else textless.run_without_text(run)
+        positions = dict(self.database.rows("SELECT name, position FROM cases WHERE run_id = ?", (run.id,)))
         for position, case in enumerate(run.cases):
-            self.finish_case(case)
-            move = "UPDATE cases SET position = ? WHERE run_id = ? AND name = ?"
-            self.database.execute(move, (position, run.id, case.name))
+            if self._judged.get(case.name) is not case:
+                self.finish_case(case)
+            if positions.get(case.name) != position:
+                move = "UPDATE cases SET position = ? WHERE run_id = ? AND name = ?"
+                self.database.execute(move, (position, run.id, case.name))
             self._level_trials(case, keep_unlisted=run.stop is not None)
         if run.stop is None:
             self._keep_only_cases({case.name for case in run.cases})
@@ -107,7 +112,7 @@ class RunWriter:
             self._lock.remove()
 
     def rolled_back(self) -> None:
-        self._planned = ()
+        self._planned, self._judged = (), {}
         self._trials.forget()
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
-from taximeter.records import Call, Complaint, Cost, SavedResponse, Trial, TrialId
+from taximeter.records import Call, Complaint, SavedResponse, Trial, TrialId
 from taximeter.store.calls import (
     INSERT_CALL,
     UPDATE_CALL,
@@ -86,8 +86,7 @@ class TrialWriter:
         trial_id = TrialId(trial.case, trial.number)
         at, opened = self._at(trial_id), self._open.pop(trial_id, None) or _Open()
         self._release(trial_id)
-        settled = [(self._settle(trial_id, call, opened), Cost.of([call])) for call in trial.trace]
-        keys, cost = to_json([key for key, _ in settled]), sum((cost for _, cost in settled), Cost())
+        keys, cost = to_json([self._settle(trial_id, call, opened) for call in trial.trace]), trial.cost
         if trial.verdict != "error":
             self._database.execute(_DROP_SAVED_RESPONSES, at)
         own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"

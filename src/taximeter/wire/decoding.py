@@ -18,7 +18,7 @@ class Decoder:
 
     def __init__(self, content_encoding: str) -> None:
         try:
-            self._steps = [_step(name) for name in reversed(_names(content_encoding))]
+            self._steps = [_step(name) for name in reversed(_names(content_encoding))] if content_encoding else []
             self.failed = False
         except (ImportError, LookupError):
             self.failed = True

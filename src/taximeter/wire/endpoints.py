@@ -75,4 +75,7 @@ def model_in_url(url: str) -> str:
 
 
 def _readable(post: Post) -> Endpoint | None:
-    return next((endpoint for api in APIS.values() if (endpoint := api.match(post))), None)
+    for api in APIS.values():
+        if endpoint := api.match(post):
+            return endpoint
+    return None

@@ -51,12 +51,17 @@ class Address(NamedTuple):
 
     def platform(self) -> Platform | None:
         """Whose form of path this is. A gateway or a private endpoint changes the host and keeps the path."""
-        return next((name for name, form in _PLATFORM_PATHS.items() if form.search(self.path)), None)
+        return _platform_of(self.path)
 
     def model(self) -> str:
         """The model or deployment that Azure, Vertex, Gemini and Bedrock name in the path, or ""."""
         found = _MODEL_IN_PATH.search(unquote(self.path))
         return next(filter(None, found.groups())) if found else ""
+
+
+@lru_cache(maxsize=512)
+def _platform_of(path: str) -> Platform | None:
+    return next((name for name, form in _PLATFORM_PATHS.items() if form.search(path)), None)
 
 
 def is_provider_host(host: str, port: int | None = None) -> bool:

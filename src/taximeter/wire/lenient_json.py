@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 Json = dict[str, Any]
 
 _LARGEST_COUNT = 10**12
+_NUMBERS = (int, float)
 
 
 def as_dict(value: Any) -> Json:
@@ -21,11 +22,11 @@ def dicts_in(value: Any) -> list[Json]:
 
 
 def is_count(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value <= _LARGEST_COUNT
+    return type(value) in _NUMBERS and 0 <= value <= _LARGEST_COUNT
 
 
 def as_count(value: Any) -> int:
-    return int(value) if is_count(value) else 0
+    return int(value) if value and is_count(value) else 0
 
 
 def field_at(value: Any, path: str) -> Any:

@@ -5,6 +5,7 @@ Those that are made for every call are not frozen, which would make them several
 
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
+from operator import attrgetter
 from typing import Any, Literal
 
 from taximeter.records import CacheBreakpoint, Message, ToolCall, ToolSpec
@@ -18,6 +19,7 @@ Api = Literal["messages", "chat", "responses", "gemini", "converse", "ollama", "
 FaultKind = Literal["transient", "credentials", "quota", "unknown_model", "request"]
 
 _TOKEN_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+_counts = attrgetter(*_TOKEN_COUNTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +118,12 @@ class ParsedResponse:
 
     def token_counts(self) -> dict[str, int | None]:
         """The counts under the names that a `Call` has for them, with None for those that are not known."""
-        return {
-            name: None if self.usage is None or name.partition("_")[0] in self.unreported else getattr(self.usage, name)
-            for name in _TOKEN_COUNTS
-        }
+        if self.usage is None:
+            return dict.fromkeys(_TOKEN_COUNTS)
+        counts = dict(zip(_TOKEN_COUNTS, _counts(self.usage), strict=True))
+        for side in self.unreported:
+            counts[f"{side}_tokens"] = None
+        return counts
 
 
 @dataclass(frozen=True, slots=True)

@@ -105,7 +105,7 @@ def needs_trace(check: Check) -> bool:
 
 def needs_state(check: Check) -> bool:
     """Whether it is, or holds, a function that cannot run without a fixture's value."""
-    return any(state_parameter(leaf) == "required" for leaf in leaves([check]))
+    return any(not isinstance(leaf, SyncCheck) and state_parameter(leaf) == "required" for leaf in leaves([check]))
 
 
 def models_of(checks: Iterable[Check]) -> "list[Model]":

@@ -37,9 +37,7 @@ class ThresholdGate:
 
     def judge(self, case: Case, trials: TrialsByCase) -> CaseResult:
         rate = self._min_pass_rate if case.min_pass_rate is None else case.min_pass_rate
-        return replace(
-            _against_threshold(case, trials.get(case.name, ()), self._trials, rate, self._ignore), measured=rate == 0
-        )
+        return _against_threshold(case, trials.get(case.name, ()), self._trials, rate, self._ignore)
 
     def conclude(self, results: Sequence[CaseResult]) -> tuple[Verdict, Sequence[str]]:
         verdict, notes = run_verdict(results)
@@ -91,7 +89,7 @@ def let_through(results: Sequence[CaseResult]) -> list[str]:
 
 
 def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: float, ignore: Patterns) -> CaseResult:
-    result = result_of(case, trials, "error")
+    result = result_of(case, trials, "pass")
     total = max(planned, len(trials))
     needed = ceil(rate * total - 1e-9)  # 0.7 * 10 is a hair over 7 in floating point
     verdict: Verdict = "error"
@@ -102,8 +100,10 @@ def _against_threshold(case: Case, trials: Sequence[Trial], planned: int, rate: 
     explanation = _tally(result, total) if total > 1 or not trials else ""
     if total > 1 and trials and (verdict != "pass" or result.passes < total):
         explanation += f"; needs {needed}/{total}"
+    if verdict == "pass" and rate and not explanation:
+        return result
     diagnosis = diagnose_flaky(trials, ignore) if verdict == "fail" else ()
-    return replace(result, verdict=verdict, explanation=explanation, diagnosis=diagnosis)
+    return replace(result, verdict=verdict, explanation=explanation, diagnosis=diagnosis, measured=rate == 0)
 
 
 def _tally(result: CaseResult, total: int) -> str:

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -28,7 +27,7 @@ _CANNOT_SIGN = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class HttpRequest:
     method: str
     url: str
@@ -68,7 +67,7 @@ class Driver:
 
     def send(self, live: Callable[[HttpRequest | None], R], canned: Callable[[Answer], R]) -> R:
         """`live` sends the request, or the edited one that it is given. `canned` makes a response of an `Answer`."""
-        with self.sending():
+        with self:
             if exchange := self.exchange:
                 while delay := exchange.hold(blocks_loop=running_loop() is not None):
                     time.sleep(delay)
@@ -77,7 +76,7 @@ class Driver:
             return live(self._edited)
 
     async def send_async(self, live: Callable[[HttpRequest | None], Awaitable[R]], canned: Callable[[Answer], R]) -> R:
-        with self.sending():
+        with self:
             if exchange := self.exchange:
                 while delay := await batched(exchange.hold):
                     await asyncio.sleep(delay)
@@ -85,16 +84,14 @@ class Driver:
                     return canned(exchange.answer)
             return await live(self._edited)
 
-    @contextmanager
-    def sending(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         """For any step in which the library works on this request."""
-        try:
-            with self._claim:
-                yield
-        except BaseException as error:
-            if self.exchange:
-                end_with(self.exchange, error)
-            raise
+        self._claim.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._claim.__exit__()
+        if error is not None and self.exchange:
+            end_with(self.exchange, error)
 
     def watch(self, status: int, headers: Mapping[str, str], chunks: Any, *, decoded: bool = False) -> MeteredBody:
         """`chunks` is an iterable or async iterable of bytes, which the library may already have `decoded`."""

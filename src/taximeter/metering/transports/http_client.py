@@ -147,7 +147,7 @@ class _PendingRequest:
         if self._answer:
             self._connection.close()  # This readies it for the next request.
             return watch(canned_response(self._request.method, self._answer), self._driver)
-        with self._driver.sending():
+        with self._driver:
             return watch(getresponse(), self._driver)
 
     def abandon(self) -> None:

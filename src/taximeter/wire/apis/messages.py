@@ -15,6 +15,7 @@ from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_
 from taximeter.wire.shapes import Endpoint, ParsedResponse, ResultChange
 from taximeter.wire.usage import add_anthropic_usage
 
+_ENDPOINT = Endpoint("messages")
 _GROWING_FIELD = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _CLOUD_PATH = re.compile(r":(?:rawPredict|streamRawPredict)$|/model/.+/invoke(?:-with-response-stream)?$")
 _PROVIDER_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -27,9 +28,9 @@ _FREE_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
 def match(post: Post) -> Endpoint | None:
     if post.path.endswith("/messages"):
         is_anthropic = "anthropic-version" in post.headers or (post.to_provider and post.path.endswith("/v1/messages"))
-        return Endpoint("messages") if is_anthropic or (post.has_messages and post.names_a_model) else None
+        return _ENDPOINT if is_anthropic or (post.has_messages and post.names_a_model) else None
     on_a_cloud = _CLOUD_PATH.search(post.path) and post.has_messages and "anthropic_version" in post.body
-    return Endpoint("messages") if on_a_cloud else None
+    return _ENDPOINT if on_a_cloud else None
 
 
 def read_conversation(body: Json) -> list[Message]:

@@ -54,12 +54,8 @@ class Tariff:
         """None when the counts contradict each other, or something was used that has no rate."""
         usage, rates = part.usage, self.rates
         uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
-        if uncached < 0 or any(name in SEARCH_FEES and name not in self.fees for name in part.extras):
+        if uncached < 0 or (fees := self._fees(part.extras) if part.extras else _ZERO) is None:
             return None
-        if "unlisted_units" in part.extras:
-            return None
-        with localcontext(EXACT):
-            fees = sum((count * self.fees.get(name, _ZERO) for name, count in part.extras.items()), _ZERO) / 1000
         if self.irregular:
             if (cost := self.irregular(part)) is not None:
                 return EXACT.add(cost, fees)
@@ -77,3 +73,9 @@ class Tariff:
                 millionths += (usage.cache_write_tokens - for_an_hour) * write_rate
                 millionths += for_an_hour * rates.get("cache_write_1h", write_rate)
             return millionths / _MILLION + fees if fees else millionths / _MILLION
+
+    def _fees(self, extras: dict[str, int]) -> Decimal | None:
+        if "unlisted_units" in extras or any(name in SEARCH_FEES and name not in self.fees for name in extras):
+            return None
+        with localcontext(EXACT):
+            return sum((count * self.fees.get(name, _ZERO) for name, count in extras.items()), _ZERO) / 1000
