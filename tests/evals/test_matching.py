@@ -79,7 +79,7 @@ def test_a_response_that_the_release_saved_is_not_bought_again(provider):
     key = "e7972bb9bd2ecd94b83ab7e61c146766"  # The first release gave this request this key.
     trial_id = TrialId("case", 1)
     with open_run("eval", Options(store="off")) as run:
-        run.unclaimed.inherit([], {trial_id: [(Call(cost=CALL_A), SavedResponse(key, "application/json", answer))]})
+        run.unclaimed.inherit([], {trial_id: [(Call(cost=CALL_A), SavedResponse(key, "application/json", answer))]}, {})
         with entered(Scope(run.trial_meter(trial_id))):
             assert post(body).content == answer
     assert provider.billed_calls == 1

@@ -43,11 +43,12 @@ def mailer_suite(folder, side_effects):
     )
 
 
-def test_a_trial_is_not_run_again_once_a_tool_with_side_effects_has_run(provider, tmp_path, taximeter):
+@pytest.mark.parametrize("store", ["full", "no-text"])
+def test_a_trial_is_not_run_again_once_a_tool_with_side_effects_has_run(store, provider, tmp_path, taximeter):
     mailer_suite(tmp_path, "send_email")
     provider.script(EMAIL, OUTAGE, "Sent.")
     for line in ("eval suite.yaml", "eval suite.yaml --resume"):
-        result = taximeter(line)
+        result = taximeter(f"{line} --store {store}")
         assert (result.exit_code, len(provider.requests)) == (3, 2)
         assert "not run again, because 'send_email' under side_effects had already run" in result.stdout
 

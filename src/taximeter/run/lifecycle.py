@@ -138,7 +138,7 @@ class OpenRun:
         self.unclaimed.connect(self._sinks)
         if not resumed:
             return []
-        self.unclaimed.inherit(resumed.other_calls, resumed.stored.saved_responses)
+        self.unclaimed.inherit(resumed.other_calls, resumed.stored.saved_responses, resumed.stored.answered)
         if budget := self._budget:
             calls = chain(resumed.other_calls, (call for trial in resumed.trials for call in trial.trace))
             budget.carry_over(calls, self.limits.pricer)

@@ -28,13 +28,17 @@ class UnclaimedCalls(Sink):
             self.call_finished(None, call, None)
 
     def inherit(
-        self, calls: Sequence[Call], saved_responses: Mapping[TrialId, list[tuple[Call, SavedResponse]]]
+        self,
+        calls: Sequence[Call],
+        saved_responses: Mapping[TrialId, list[tuple[Call, SavedResponse]]],
+        answered: Mapping[TrialId, list[Call]],
     ) -> None:
         """Take over what the run left before it was resumed."""
         self._unclaimed.update((call.id, call) for call in calls)
         for trial_id, paid in saved_responses.items():
             self._saved_responses[trial_id].update((call.id, (call, saved_response)) for call, saved_response in paid)
-            self._answered[trial_id].update((call.id, call) for call, _ in paid)
+        for trial_id, earlier in answered.items():
+            self._answered[trial_id].update((call.id, call) for call in earlier)
 
     def leave_to_trial(self, trial_id: TrialId) -> None:
         """Keep none of the finished calls of a trial that has one attempt and always claims them, such as a chat."""

@@ -39,6 +39,8 @@ class Unfinished:
     """Those that passed or failed. Their traces stay readable even after their case is set aside."""
     saved_responses: Mapping[TrialId, list[tuple[Call, SavedResponse]]]
     """The paid responses of trials that errored or never finished, in the order in which they were asked for."""
+    answered: Mapping[TrialId, list[Call]]
+    """Those trials' calls that were not rejected, also where no response was saved: their tools may have run."""
     other_calls: list[Call]
     """Every stored call outside `trials`, lost ones and those in `saved_responses` included."""
     _reservation: locks.Lock = field(repr=False, compare=False)
@@ -62,8 +64,10 @@ def find_resumable(directory: Path | None, suite: str, kind: RunKind, variant: s
         seconds = seconds if verdict else seconds_so_far(database, run_id)
         rows = database.rows(_UNDECIDED, (run_id, run_id))
         calls = read_calls(database, run_id, to_json([row[0] for row in rows]))
-        saved_responses = defaultdict(list)
+        saved_responses, answered = defaultdict(list), defaultdict(list)
         for call, (key, case, trial, request_key, content_type) in zip(calls, rows, strict=True):
+            if trial is not None and not call.rejected:
+                answered[TrialId(case, trial)].append(call)
             if request_key is not None:
                 (body,) = database.execute(_BODY, (key,)).fetchone()  # `rows` would decode it
                 saved_responses[TrialId(case, trial)].append((call, SavedResponse(request_key, content_type, body)))
@@ -74,6 +78,7 @@ def find_resumable(directory: Path | None, suite: str, kind: RunKind, variant: s
             fingerprints=read_fingerprints(database, run_id),
             trials=[trial for trial in finished_trials(database, run_id) if trial.verdict != "error"],
             saved_responses=dict(saved_responses),
+            answered=dict(answered),
             other_calls=calls,
             _reservation=reservation,
         )
