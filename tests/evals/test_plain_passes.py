@@ -157,3 +157,13 @@ def test_failed_reruns_what_did_not_pass_until_nothing_is_left(provider, tmp_pat
     assert names("--failed", []) == ["case 3"]
     with pytest.raises(UsageError, match="every case passed last time"):
         taximeter("eval suite.yaml --failed")
+
+
+@pytest.mark.parametrize("flags", ["", "--min-pass-rate 0"])
+def test_failed_keeps_the_name_of_a_case_that_two_suites_have(flags, tmp_path, taximeter):
+    for suite, wanted in (("a", "Hi"), ("b", "Bye")):
+        case = {"name": "greets", "prompt": "hi", "unmetered": True, "checks": [{"reply_contains": wanted}]}
+        (tmp_path / f"{suite}.json").write_text(json.dumps({"agent": "string:capwords", "cases": [case]}))
+    taximeter(f"eval a.json b.json {flags}")
+    report = json.loads(taximeter("eval a.json b.json --failed --json -").stdout)
+    assert [case["name"] for case in report["cases"]] == ["b.json: greets"]

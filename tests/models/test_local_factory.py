@@ -19,6 +19,12 @@ def address(provider, monkeypatch):
     return (found := server.LocalAddress(f"{provider.url}/v1", OPENAI_KEY))
 
 
+def test_trials_take_turns(provider, address):
+    provider.latency = 0.05
+    run = evaluate(lambda model: Agent(model), [Case(name, "hi", HELLO) for name in "abc"], model="local")
+    assert (run.verdict, provider.peak_in_flight) == ("pass", 1)
+
+
 def test_the_first_download_is_not_the_trials_time(address, monkeypatch):
     monkeypatch.setattr(server, "start", lambda gguf: time.sleep(0.2) or address)
     excused = []

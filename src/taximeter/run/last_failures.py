@@ -6,6 +6,7 @@ from pathlib import Path
 
 from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
+from taximeter.run.plan import with_distinct_names
 from taximeter.store.database import NoStoreError
 from taximeter.store.reader import Store
 
@@ -14,15 +15,15 @@ _RUNS_SEARCHED = 500
 
 def only_failed(suites: Sequence[Suite], name: str, store_folder: Path) -> list[Suite]:
     """`name` is that of a run of these suites with no selection. A case that never ran has not passed either."""
-    wanted = {(suite.name, case.name) for suite in suites for case in suite.cases}
-    passed = _passed_last_time(wanted, name, store_folder)
-    narrowed = [replace(s, cases=[case for case in s.cases if (s.name, case.name) not in passed]) for s in suites]
+    suites = with_distinct_names(suites)  # Cassettes and baselines know a case by the name it has in the whole run.
+    passed = _passed_last_time({case.name for suite in suites for case in suite.cases}, name, store_folder)
+    narrowed = [replace(s, cases=[case for case in s.cases if case.name not in passed]) for s in suites]
     if not any(suite.cases for suite in narrowed):
         raise UsageError("--failed has nothing to run: every case passed last time; run them all without it")
     return [suite for suite in narrowed if suite.cases]
 
 
-def _passed_last_time(wanted: set[tuple[str, str]], name: str, store_folder: Path) -> set[tuple[str, str]]:
+def _passed_last_time(wanted: set[str], name: str, store_folder: Path) -> set[str]:
     """Each case is looked up in the newest run that has it, so that the list shrinks as cases are mended."""
     try:
         store = Store.open(store_folder)
@@ -33,11 +34,9 @@ def _passed_last_time(wanted: set[tuple[str, str]], name: str, store_folder: Pat
         raise UsageError(f"--failed needs an earlier run, and none of {name} is stored; run it once without")
     passed, unknown = set(), set(wanted)
     for run in runs:
-        verdicts = {case.name: case.verdict for case in store.load(run.id).cases}
-        for suite, case in list(unknown):
-            if verdict := verdicts.get(f"{suite}: {case}") or verdicts.get(case):
-                unknown.remove((suite, case))
-                passed |= {(suite, case)} if verdict == "pass" else set()
+        cases = [case for case in store.load(run.id).cases if case.name in unknown]
+        unknown -= {case.name for case in cases}
+        passed |= {case.name for case in cases if case.verdict == "pass" and not (case.measured and case.failures)}
         if not unknown:
             break
     return passed

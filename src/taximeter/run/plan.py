@@ -43,7 +43,7 @@ class Plan:
 
     @classmethod
     def of(cls, suites: Sequence[Suite], options: Options) -> "Plan":
-        suites = _with_distinct_names(suites)
+        suites = with_distinct_names(suites)
         targets: dict[str, Target] = {}
         fingerprints: dict[str, str] = {}
         models: list[Model] = []
@@ -65,7 +65,7 @@ class Plan:
         users = (SimulatedUser(**case.user).model for case in cases if case.user)
         models += map(resolve_model, dict.fromkeys(users))
         # The embedded model answers one call at a time, and a wait in its queue would count against the timeout.
-        queued = not options.replay and any(isinstance(model, LocalModel) for model in models)
+        queued = not options.replay and any(map(_is_embedded, [*models, options.model]))
         concurrency = options.concurrency or (1 if stateful or queued else DEFAULT_CONCURRENCY)
         return cls(suites, cases, targets, fingerprints, models, concurrency)
 
@@ -97,6 +97,11 @@ def target_of(suite: Suite, options: Options) -> tuple[Target, object]:
         agent = agent.fresh(options.model)
         return PythonTarget(agent, None, options.parameters), agent
     return PythonTarget(agent, options.model, options.parameters, has_state=has_state), agent
+
+
+def _is_embedded(model: str | Model | None) -> bool:
+    """A name that goes to a factory is not resolved, since it may mean something else there."""
+    return model.partition(":")[0] == LocalModel.prefix if isinstance(model, str) else isinstance(model, LocalModel)
 
 
 def _model_name(options: Options) -> str | None:
@@ -151,7 +156,7 @@ def pricer_of(suites: Sequence[Suite], options: Options) -> Pricer:
     return Pricer({**prices, **options.prices}, price_as)
 
 
-def _with_distinct_names(suites: Sequence[Suite]) -> Sequence[Suite]:
+def with_distinct_names(suites: Sequence[Suite]) -> Sequence[Suite]:
     """Where two suites have a case of the same name, each gets its suite's name in front."""
     counts = Counter(case.name for suite in suites for case in suite.cases)
     if len({suite.name for suite in suites}) < len(suites):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from taximeter.concurrency import run_blocking
 from taximeter.errors import UsageError
+from taximeter.evals.suite import Suite
 from taximeter.metering import tap
 from taximeter.metering.recording import Recorded, TrialRecording
 from taximeter.metering.scope import catching_unowned, scope_for
@@ -122,9 +123,15 @@ class TrialActor:
 
 def _plan(shipment: Shipment) -> Plan:
     suites = load_suites([Path(path) for path in shipment.suites.values()], shipment.keyword, shipment.tags)
-    # Under the driver's names, which go in front of cases that share a name.
     names = {Path(path): name for name, path in shipment.suites.items()}
-    plan = Plan.of([replace(suite, name=names[Path(suite.name)]) for suite in suites], shipment.options)
+    plan = Plan.of([_renamed(suite, names[Path(suite.name)], shipment) for suite in suites], shipment.options)
     if missing := shipment.cases - plan.targets.keys():
         raise UsageError(f"it finds no case {min(missing)!r}")
     return plan
+
+
+def _renamed(suite: Suite, name: str, shipment: Shipment) -> Suite:
+    """Under the driver's name, which goes in front of a case that shares its name, even with a suite not shipped."""
+    full = {case.name: f"{name}: {case.name}" for case in suite.cases}
+    cases = [replace(case, name=full[case.name]) if full[case.name] in shipment.cases else case for case in suite.cases]
+    return replace(suite, name=name, cases=cases)
