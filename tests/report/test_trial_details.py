@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from report.samples import call, case, live, run, stored, trial
 
-from taximeter.records import AuditFinding, CallTree, CheckResult, ToolCall
+from taximeter.records import AuditFinding, CallTree, CheckResult, ToolCall, TurnLog
 from taximeter.report import files
 from taximeter.report.json_report import write_json
 from taximeter.report.junit import write_junit
 from taximeter.report.markdown import write_markdown
 from taximeter.report.terminal import print_run
+from taximeter.report.transcript import describe_trial
 
 CALLED, RUDE = CheckResult("tool_call: a", 1, "pass", "called"), CheckResult("judge: polite", None, "fail", "rude")
 FAILED = trial("fail", "rude", checks=(CALLED, RUDE))
@@ -102,3 +103,9 @@ def test_a_call_whose_parent_is_missing_or_later_stands_at_the_top():
     tree = CallTree([asking, under])
     assert (tree.top, tree.parent(under)) == ([asking], (asking, 0))
     assert [list(calls) for _, calls in tree.tools(asking)] == [[under], []]
+
+
+def test_the_simulated_user_speaks_after_the_reply_that_it_answers():
+    calls = [call(role="user", text="Hello."), call(text="Which order?"), call(role="user", text="[DONE]")]
+    text = describe_trial(replace(trial(calls=calls), turns=(TurnLog("Refund it.", "Which order?"),)))
+    assert text.index("Hello.") < text.index("reply: Which order?") < text.index("[DONE]")

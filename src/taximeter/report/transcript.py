@@ -41,9 +41,11 @@ class TranscriptPrinter:
         lines = []
         for number, turn in enumerate(trial.turns, 1):
             lines += self._text("user:" if len(trial.turns) == 1 else f"user (turn {number}):", turn.prompt, indent)
-            lines += self._calls(by_turn.get(number, []), turn, indent)
-            missing = "(unknown)" if any("reply" in call.gaps for call in by_turn.get(number, [])[-1:]) else "(none)"
+            before, after = _around_the_reply(by_turn.get(number, []))
+            lines += self._calls(before, turn, indent)
+            missing = "(unknown)" if any("reply" in call.gaps for call in before[-1:]) else "(none)"
             lines += self._text("reply:", missing if turn.reply is None else turn.reply or "(empty)", indent)
+            lines += self._calls(after, turn, indent)
         return lines
 
     def complaints(self, trial: Trial, indent: str = "") -> list[str]:
@@ -113,6 +115,13 @@ class TranscriptPrinter:
         shown = text if self._whole_text else clip(text, _CHARACTERS * room, _LINES * room)
         self.clipped |= shown != text
         return shown
+
+
+def _around_the_reply(calls: list[Call]) -> tuple[list[Call], list[Call]]:
+    """A turn's calls before and after its reply, which the simulated user answers."""
+    last = max((index for index, call in enumerate(calls) if call.role == "agent"), default=len(calls))
+    cut = next((index for index in range(last, len(calls)) if calls[index].role == "user"), len(calls))
+    return calls[:cut], calls[cut:]
 
 
 def describe_trial(trial: Trial) -> str:
