@@ -10,9 +10,8 @@ from taximeter.importers.span_tree import SpanTree
 from taximeter.importers.spans import ExportedSpan
 from taximeter.records import MAIN, Call, TurnLog
 from taximeter.records.call import is_retrieval
+from taximeter.records.trial import NOT_EXPORTED
 from taximeter.wire.lenient_json import as_text
-
-NOT_EXPORTED = "[not exported]"
 
 
 def with_turns(tree: SpanTree, calls: list[Call], spans: list[ExportedSpan]) -> tuple[list[Call], tuple[TurnLog, ...]]:

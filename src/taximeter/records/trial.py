@@ -11,6 +11,8 @@ Verdict = Literal["pass", "fail", "error"]
 
 NOT_KEPT = "[text not kept]"
 """What stands in place of each text in a run that was stored without its text."""
+NOT_EXPORTED = "[not exported]"
+"""What stands in place of a text, or of its end, that a span does not hold."""
 
 
 class Complaint(str):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from taximeter.importers.turns import NOT_EXPORTED
 from taximeter.records import Call, Message, ToolCall
+from taximeter.records.trial import NOT_EXPORTED
 from taximeter.report.json_report import encode
 from taximeter.report.text import clip
 

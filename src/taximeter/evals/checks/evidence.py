@@ -14,7 +14,7 @@ from taximeter.errors import NoVerdictError
 from taximeter.evals.checks.trial_trace import TimedTrace, steps_of, visible_calls
 from taximeter.records import Call, Trace
 from taximeter.records.call import UNSEEN, is_retrieval, is_unread
-from taximeter.records.trial import NOT_KEPT
+from taximeter.records.trial import NOT_EXPORTED, NOT_KEPT
 from taximeter.redaction import REDACTED
 from taximeter.wire.apis.registry import APIS
 from taximeter.wire.lenient_json import field_at
@@ -49,7 +49,7 @@ class Need(Flag):
 
 _OF_CALLS = ~Need.REPLY
 _OF_A_RESPONSE = Need.TOOLS | Need.ARGUMENTS | Need.RESULTS | Need.WORDS
-REDACTION_MARK = re.compile("|".join(map(re.escape, (REDACTED, NOT_KEPT, "[not exported]"))), re.IGNORECASE)
+REDACTION_MARK = re.compile("|".join(map(re.escape, (REDACTED, NOT_KEPT, NOT_EXPORTED))), re.IGNORECASE)
 """What stands for a key that was cut out, or for a text that a no-text store or an export left out."""
 # These endpoints take no tools and hold no conversation, whether or not taximeter reads them.
 _MEDIA_PATH = re.compile(r"/(audio|images|videos|moderations|embeddings|rerank)(/|$)")
