@@ -6,13 +6,14 @@ Histories form a tree, so a call that adds two messages to a long conversation a
 import json
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import compress, count
-from operator import attrgetter, is_not
+from operator import is_not
 from typing import NamedTuple
 
 from taximeter.costs.rates import Bands, paid_bands, used_provider_tools
 from taximeter.records import Call, Message, ToolSpec
+from taximeter.records.asked_tool import without_prompt
 from taximeter.records.call import is_retrieval
 
 UNKNOWN = "unknown"
@@ -21,10 +22,6 @@ _MESSAGE_OVERHEAD = 12
 _ATTACHMENT = 4000
 # Settings that name a part of the prompt which the provider holds.
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "cachedContent", "cached_content", "prompt")
-_NO_PROMPT = {"system": "", "messages": (), "offered_tools": ()}
-_BESIDE_THE_PROMPT = [each.name for each in fields(Call) if each.name not in _NO_PROMPT]
-_values_beside_the_prompt = attrgetter(*_BESIDE_THE_PROMPT)
-_SETTERS = [getattr(Call, name).__set__ for name in (*_BESIDE_THE_PROMPT, *_NO_PROMPT)]
 
 
 class Content(NamedTuple):
@@ -231,7 +228,7 @@ class _TraceReader:
                 history = self._history(call.messages, start, (thread, start))
                 previous = self._carried_on(history)
         billed = BilledCall(
-            _without_prompt(call),
+            without_prompt(call),
             paid_bands(call),
             self._case,
             self._number,
@@ -300,14 +297,6 @@ class _TraceReader:
         if position < len(asked) and (names or not result.tool_call_id or not asked[position].id):
             return asked[position].name
         return self._tool_names.get(result.tool_call_id, "")
-
-
-def _without_prompt(call: Call) -> Call:
-    """`dataclasses.replace` would take a sixth of the whole analysis."""
-    bare = object.__new__(Call)
-    for put, value in zip(_SETTERS, (*_values_beside_the_prompt(call), *_NO_PROMPT.values()), strict=True):
-        put(bare, value)
-    return bare
 
 
 def _piece(parts: list[tuple[Content, int]], text: str, tools: tuple[ToolSpec, ...] = ()) -> Piece:
