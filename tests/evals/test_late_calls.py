@@ -1,9 +1,11 @@
 """No check passes by missing a call that the agent left running when it replied."""
 
+import asyncio
 import os
 import threading
 import time
 
+import httpx
 import pytest
 from support.agents import HAIKU, _client, ask
 from support.processes import run, write_suite
@@ -33,6 +35,25 @@ def test_checks_wait_for_a_call_in_the_background(provider, check, verdict):
         return ask(prompt)
 
     assert evaluate(agent, [Case("a", "hi", [check])], store="off").verdict == verdict
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_checks_wait_for_background_work_that_goes_from_one_call_to_the_next(provider, concurrency):
+    provider.respond = lambda seen: REFUND if seen.prompt == "last" else "Hello."
+    client, tasks = httpx.AsyncClient(headers={"x-api-key": os.environ["ANTHROPIC_API_KEY"]}), []
+
+    async def send(*prompts):
+        for prompt in prompts:
+            body = {"model": HAIKU, "max_tokens": 9000, "messages": [{"role": "user", "content": prompt}]}
+            await client.post(f"{provider.url}/v1/messages", json=body)
+
+    async def agent(prompt):
+        tasks.append(asyncio.create_task(send(*"abcdefgh", "last")))
+        await asyncio.sleep(0)
+        return "Hello."
+
+    finished = evaluate(agent, [Case("a", "hi", [expect_no_tool_calls()])], concurrency=concurrency, store="off")
+    assert (finished.verdict, finished.cost.calls, finished.cost.complete) == ("fail", 9, True)
 
 
 def test_a_stream_that_is_left_open_counts_as_cut(provider):

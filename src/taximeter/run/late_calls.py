@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from taximeter.batching import lull
 from taximeter.metering.trial_meter import TrialMeter
 
 _POLL_SECONDS = 0.01
@@ -19,9 +20,13 @@ async def finish_open_calls(meter: TrialMeter, *, for_checks: bool) -> None:
     """
     began = time.monotonic()
     limit = _WAIT_FOR_CHECKS_SECONDS if for_checks else _WAIT_FOR_THE_BILL_SECONDS
-    while meter.in_flight and time.monotonic() - began < limit:
+    while time.monotonic() - began < limit:
+        was_calling = bool(meter.in_flight)
         await asyncio.sleep(_POLL_SECONDS)
+        await lull()
         meter.clock.excuse(began)
+        if was_calling and not meter.in_flight:
+            continue  # The work may be between two calls.
         if all(request.unread_for > _LEFT_SECONDS for request in meter.in_flight):
             break
     for request in meter.in_flight if for_checks else ():
