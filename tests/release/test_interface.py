@@ -10,6 +10,7 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import tomllib
 import typing
 from importlib.resources import files
 from pathlib import Path
@@ -229,6 +230,18 @@ def pytest_interface():
     yield from (call.args[0] for call in parser.getgroup().addoption.call_args_list + parser.addini.call_args_list)
 
 
+def setting_interface():
+    """The variables that the docs name and the code reads, and the extras."""
+    root = Path(__file__).parents[2]
+    documented, read = (
+        {name for path in root.glob(paths) for name in re.findall(r"TAXIMETER_\w+", path.read_text())}
+        for paths in ("docs/**/*.md", "src/**/*.py")
+    )
+    yield from documented & read
+    extras = tomllib.loads((root / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    yield from (f"taximeter[{extra}]" for extra in extras)
+
+
 def span_interface():
     """Dashboards query these attributes, and `import` reads them from the exports of earlier releases."""
 
@@ -269,6 +282,7 @@ PARTS = {
     "changes": changes_interface,
     "words": word_interface,
     "pytest": pytest_interface,
+    "settings": setting_interface,
     "spans": span_interface,
     "sql": sql_interface,
     "fingerprints": fingerprints.fingerprints,
