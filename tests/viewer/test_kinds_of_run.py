@@ -45,6 +45,7 @@ def test_a_saving_gives_its_dollars_and_its_fix_and_leads_to_a_call(show, expect
     saving.locator("summary").click()
     for words in (format_dollars(first.dollars), first.summary, first.detail, first.fix):
         expect(saving).to_contain_text(words)
+    assert len({link.bounding_box()["x"] for link in saving.get_by_role("link").all()}) == 1  # one under another
     saving.get_by_role("link").first.click()
     expect(page.locator(".step.selected > .heading")).to_be_in_viewport(ratio=1)
 

@@ -32,7 +32,7 @@ function savingView({ amount, share, agent, summary, detail, fix, changesBehavio
     h("span.meter", h("b", amount ?? "dollars unknown"), share !== null && h("span.quiet", percent(share))),
   ];
   const details = () => [
-    facts([["Seen", textBlock(detail ?? "")], ["Fix", fix], calls.length && ["Where", h("p.tried", calls.map(link))]]),
+    facts([["Seen", textBlock(detail ?? "")], ["Fix", fix], calls.length && ["Where", listOf("ul", calls.map(link))]]),
     changesBehaviour && h("p.call-error", "This could change the agent’s behaviour, so run the evals again."),
   ];
   return fold(heading, details, "saving");
