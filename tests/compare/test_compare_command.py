@@ -1,3 +1,4 @@
+import errno
 import json
 import shlex
 import sys
@@ -137,3 +138,48 @@ def test_a_key_in_a_setting_stays_out_of_the_variants_names(taximeter, tmp_path)
     shown = taximeter(f"compare suite.yaml -k 'case 0' --set tone={keys} --json out.json --markdown out.md").stdout
     assert "tone=[redacted] #2 costs the same" in shown and "sk-ant-api03" not in shown
     assert not any(b"sk-ant-api03" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+WORKER_BOT = """
+import queue, threading, time
+from support.agents import ask
+jobs = queue.Queue()
+
+def work():
+    for prompt, done in iter(jobs.get, None):
+        ask(prompt)
+        done.set()
+
+threading.Thread(target=work, daemon=True).start()
+
+def make(helper: bool):
+    def agent(prompt):
+        if helper:
+            time.sleep(0.2)
+            jobs.put((prompt, done := threading.Event()))
+            done.wait()
+        return ask(prompt)
+    return agent
+"""
+
+
+@pytest.mark.parametrize(("check", "code"), [("reply_lacks: bad", 0), ("max_calls: 1", 3)])
+def test_calls_that_belong_to_no_trial_are_billed_and_leave_each_cost_open(taximeter, provider, tmp_path, check, code):
+    (tmp_path / "worker_bot.py").write_text(WORKER_BOT)
+    cases = "[{name: a, prompt: a}, {name: b, prompt: b, checks: [reply_contains: never]}]"
+    (tmp_path / "suite.yaml").write_text(f"agent: worker_bot.py:make\nchecks: [{check}]\ncases: {cases}")
+    result = taximeter("compare suite.yaml --set helper=true,false --json -")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, provider.billed_calls, Decimal(report["cost"])) == (code, 6, provider.bill)
+    assert [variant["cost_complete"] for variant in report["variants"]] == [False, False]
+    assert json.loads(taximeter("compare last --json -").stdout)["variants"] == report["variants"]
+
+
+def test_a_doubt_is_not_hidden_by_a_case_that_fails(taximeter, provider, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    haiku_fails(provider, 1)
+    monkeypatch.setattr("taximeter.metering.cassettes.files.CassetteFiles.write", full_disk)
+    result = taximeter("compare suite.yaml --set tone=a,b -k 'case 0' --record cassettes")
+    assert result.exit_code == 3 and "cannot write the cassette" in result.stdout

@@ -15,7 +15,9 @@ import pytest
 from support.agents import HAIKU, ask, greetings, one_call, post
 from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
 
-from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls
+from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls, expect_not_in_context
+from taximeter.evals.checks.identity import fingerprint
+from taximeter.evals.gate.baseline_file import Baseline, baseline_text
 from taximeter.metering import admission, backoff
 from taximeter.run import timeouts
 
@@ -81,6 +83,7 @@ def test_an_exit_in_a_subtask_fails_its_trial_and_no_more(provider):
     [
         (Reply("hm", [("delete_all", {})]), expect_no_tool_calls(), "error"),
         (GREETING, expect_max_cost(1), "error"),
+        (GREETING, expect_not_in_context("secret"), "error"),
         (GREETING, expect_no_tool_calls(), "pass"),
     ],
 )
@@ -88,6 +91,14 @@ def test_a_call_that_no_check_saw_cannot_make_a_run_green(provider, old_worker, 
     provider.script(GREETING, answer)
     run = evaluate(lambda prompt: ask(prompt) + old_worker(prompt), [Case("one", "hi", [check])])
     assert run.verdict == verdict and "no check saw 1 call" in run.notes[-1]
+
+
+def test_a_cost_cannot_rise_unseen_through_a_call_with_no_owner(provider, old_worker, tmp_path):
+    (case,), path = greetings(1), tmp_path / "baseline.json"
+    before = evaluate(one_call, [case], trials=4)
+    path.write_text(baseline_text(Baseline.from_run(before, {case.name: fingerprint(case)})))
+    run = evaluate(lambda prompt: ask(prompt) + old_worker(prompt), [case], baseline=path, max_cost_rise=0.2, trials=1)
+    assert (run.verdict, run.cases[0].before.passed) == ("error", 4)
 
 
 def test_an_outage_of_a_call_with_no_owner_is_not_the_agents_failure(provider, old_worker):

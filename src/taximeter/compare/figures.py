@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from math import ceil
+from math import ceil, inf
 from statistics import fmean, median
 
 from taximeter.compare.paired import Difference, paired_difference
 from taximeter.errors import UsageError
 from taximeter.evals.gate.verdicts import some_names
 from taximeter.records import CaseResult, Cost, Run, Trial, Verdict
+from taximeter.records.call import START_UP
 from taximeter.wording import counted
 
 KINDS_WITH_A_PASS_RATE = ("eval", "baseline", "grade")
@@ -109,7 +110,12 @@ def compare(
 ) -> Comparison:
     """`fingerprints` are each run's, by case, for runs between which a case may have been edited."""
     shared, notes = _shared_cases(runs, fingerprints)
-    reference, *others = [_figures(name, run, shared) for name, run in zip(_names(runs), runs, strict=True)]
+    # Any variant of a comparison may have made the calls with no owner that one of them holds.
+    in_doubt = {run.group or run.id for run in runs if _has_unowned_work(run)}
+    reference, *others = [
+        _figures(name, run, shared, saw_all=(run.group or run.id) not in in_doubt)
+        for name, run in zip(_names(runs), runs, strict=True)
+    ]
     variants = [reference]
     for other in others:
         rates = [
@@ -146,14 +152,21 @@ def _names(runs: Sequence[Run]) -> list[str]:
     return [f"{run.variant or 'run'} {run.id}" for run in runs]
 
 
-def _figures(name: str, run: Run, shared: Collection[str]) -> VariantFigures:
+def _has_unowned_work(run: Run) -> bool:
+    """Whether its trials caused calls that none of them holds. Importing or starting an agent is not their work."""
+    began = min((trial.started_at for trial in run.trials), default=inf)
+    unowned = (call for call in run.other_calls if call.attribution == "none" and not call.rejected)
+    return any(call.started_at >= began and call.agent != START_UP for call in unowned)
+
+
+def _figures(name: str, run: Run, shared: Collection[str], *, saw_all: bool) -> VariantFigures:
     cases = {case.name: case for case in run.cases if case.name in shared}
     measured = [[_measure(t) for t in case.trials if t.verdict != "error"] for case in cases.values()]
     costs = [[cost for cost, _ in trials] for trials in measured if trials]
     seconds = sorted(took for trials in measured for _, took in trials if took is not None)
     rates = [case.pass_rate for case in cases.values() if case.pass_rate is not None]
     # A trial with no call at all, as of a service at a URL, cost something that was not seen.
-    complete = bool(costs) and all(cost.complete and cost.calls for each in costs for cost in each)
+    complete = saw_all and bool(costs) and all(cost.complete and cost.calls for each in costs for cost in each)
     # Each case weighs the same, as in the pass rate, however many trials it had.
     dollars = sum((sum(cost.dollars for cost in each) / Decimal(len(each)) for each in costs), Decimal(0))
     return VariantFigures(

@@ -22,7 +22,7 @@ from taximeter.run.evaluating import gate_for
 from taximeter.run.lifecycle import OpenRun, open_run
 from taximeter.run.options import Options
 from taximeter.run.plan import Plan
-from taximeter.run.rounds import run_cases
+from taximeter.run.rounds import LocalExecutor, run_cases
 from taximeter.run.scheduler import Scheduler
 from taximeter.store.reader import Store
 
@@ -102,14 +102,28 @@ def stored_variants(refs: Sequence[str]) -> tuple[list[Run], list[Mapping[str, s
     return runs, [store.fingerprints(run.id) for run in runs]
 
 
+class _LastToClose(LocalExecutor):
+    """The run that was opened last gets every variant's calls with no owner, so it must outlast the others."""
+
+    def __init__(self, run: OpenRun, plan: Plan, others: Sequence[asyncio.Task[Run]]) -> None:
+        super().__init__(run, plan)
+        self._others = others
+
+    async def close(self) -> None:
+        await super().close()
+        await asyncio.wait(self._others)
+
+
 async def _run_together(runs: Sequence[OpenRun], plans: Sequence[Plan], scheduler: Scheduler) -> None:
     gates = [gate_for(plan.cases, run.options, run.ignore) for run, plan in zip(runs, plans, strict=True)]
     for run, plan in zip(runs, plans, strict=True):
         await run.prepare(plan)
     try:
         async with asyncio.TaskGroup() as tasks:
+            started: list[asyncio.Task[Run]] = []
             for run, plan, gate in zip(runs, plans, gates, strict=True):
-                tasks.create_task(run_cases(run, plan, gate, scheduler=scheduler))
+                executor = _LastToClose(run, plan, tuple(started)) if run is runs[-1] else None
+                started.append(tasks.create_task(run_cases(run, plan, gate, executor, scheduler)))
     except* UsageError as errors:
         raise errors.exceptions[0] from None
 

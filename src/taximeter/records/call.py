@@ -11,6 +11,7 @@ MAIN = "main"
 COMPACTOR = "compactor"
 JUDGE = "judge"
 USER = "user"
+START_UP = "start-up"
 
 CallRole = Literal["agent", "judge", "user"]
 Gap = Literal["request", "reply", "tools", "results", "parent", "redacted"]

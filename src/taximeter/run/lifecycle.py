@@ -193,11 +193,12 @@ class OpenRun:
         if stop and stop.cause == "budget" and run.verdict == "pass":
             stop = None  # It ran out just as the last trial ended.
         run = replace(run, other_calls=Trace([*run.other_calls, *self.unclaimed.unclaimed()]), stop=stop)
-        doubts, remarks = notes.unchecked_calls(run, self._cases, self.unowned.calls()[self._unowned_at_start :])
+        unowned, limits_cost = self.unowned.calls()[self._unowned_at_start :], self.options.max_cost_rise is not None
+        doubts, remarks = notes.unchecked_calls(run, self._cases, unowned, limits_cost=limits_cost)
         doubts, remarks = self._doubts(run) + doubts, self._remarks(run) + remarks
         self.record = replace(
             run,
-            verdict="error" if run.verdict == "pass" and (stop or doubts) else run.verdict,
+            verdict="error" if notes.may_be_green(run) and (stop or doubts) else run.verdict,
             notes=(*run.notes, *doubts, *remarks),
             seconds=run.seconds + time.monotonic() - self._began,
         )

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from taximeter.evals.cases import Case, all_checks
-from taximeter.evals.checks.limits import MaxCalls, MaxCost, MaxTokens
+from taximeter.evals.checks.context import NotInContext
+from taximeter.evals.checks.limits import MaxCalls, MaxCost, MaxTokens, MinCacheShare
 from taximeter.evals.checks.logic import leaves
 from taximeter.evals.checks.running import check_name, needs_trace
 from taximeter.evals.gate.verdicts import first_few, some_names
@@ -12,15 +13,22 @@ from taximeter.records import Call, Run, Trace, Trial
 from taximeter.run.reruns import RerunNote
 from taximeter.wording import counted
 
+_ABOUT_EVERY_CALL = MaxCalls | MaxCost | MaxTokens | MinCacheShare | NotInContext
 
-def unchecked_calls(run: Run, cases: Sequence[Case], unowned: Sequence[Call]) -> tuple[list[str], list[str]]:
+
+def may_be_green(run: Run) -> bool:
+    """A variant's failures are measurements, so its comparison can be green with them."""
+    return run.verdict == "pass" or run.group is not None
+
+
+def unchecked_calls(
+    run: Run, cases: Sequence[Case], unowned: Sequence[Call], *, limits_cost: bool
+) -> tuple[list[str], list[str]]:
     """The doubt or the remark on calls that no check saw. They matter if they used tools, or might pass a limit."""
     if not (calls := Trace(call for call in unowned if not call.rejected)):
         return [], []
-    has_limits = any(isinstance(check, MaxCalls | MaxCost | MaxTokens) for check in leaves(all_checks(cases)))
-    matter = run.verdict == "pass" and (
-        has_limits or bool(calls.tool_calls) or not all(call.complete for call in calls)
-    )
+    has_limits = limits_cost or any(isinstance(check, _ABOUT_EVERY_CALL) for check in leaves(all_checks(cases)))
+    matter = may_be_green(run) and (has_limits or bool(calls.tool_calls) or not all(call.complete for call in calls))
     note = (
         f"no check saw {counted(len(calls), 'call')} made in a thread that belongs to no trial"
         f"{', so there is no verdict' if matter else ''}; start that thread in the agent, or use a ThreadPoolExecutor"

@@ -16,6 +16,7 @@ from taximeter.metering.proxy import Proxy
 from taximeter.metering.recording import TrialRecording
 from taximeter.metering.scope import Scope, entered, owner
 from taximeter.metering.trial_meter import TrialMeter
+from taximeter.records.call import START_UP
 from taximeter.targets.processes import ProxyOnDemand, ShellProcess
 
 _START_SECONDS = 120.0
@@ -196,7 +197,7 @@ def _start_up_scope(scope: Scope) -> Iterator[Scope]:
     )
     meter = TrialMeter(trial.limits, trial.sink, recording=recording, ignore=trial.ignore)
     try:
-        yield Scope(meter, scope.views, attribution="none", agent="start-up")
+        yield Scope(meter, scope.views, attribution="none", agent=START_UP)
     finally:
         meter.close()
         if meter.problem:
