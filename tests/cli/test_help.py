@@ -47,7 +47,11 @@ def test_a_flag_takes_the_same_value_in_every_command():
     assert {flag: names for flag, names in metavars.items() if len(names) > 1} == {}
 
 
-def test_a_command_that_selects_by_name_selects_by_tag():
+@pytest.mark.parametrize(
+    ("flag", "companion"),
+    [("-k", "--tag"), ("--record", "--rerecord"), ("--replay", "--replay-ignore"), ("--price", "--price-as")],
+)
+def test_a_command_with_a_flag_has_its_companion(flag, companion):
     for name, command in COMMANDS.items():
-        flags = {flag for parameter in command.params for flag in parameter.opts}
-        assert ("-k" in flags) == ("--tag" in flags), name
+        flags = {each for parameter in command.params for each in parameter.opts}
+        assert flag not in flags or companion in flags, name

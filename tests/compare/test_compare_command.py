@@ -54,6 +54,15 @@ def test_variants_take_turns_and_are_runs_of_their_own(taximeter, provider, tmp_
         assert json.loads(taximeter(f"compare {stored} --json -").stdout)["variants"] == report["variants"]
 
 
+def test_cassettes_and_prices_take_the_flags_of_eval(taximeter, provider, tmp_path):
+    line = "compare suite.yaml --set tone=a,b -k 'case 0'"
+    assert [taximeter(f"{line} --record cassettes {flag}").exit_code for flag in ("", "--rerecord")] == [0, 0]
+    (tmp_path / "suite.yaml").write_text((tmp_path / "suite.yaml").read_text().replace("'0'", "'7'"))
+    result = taximeter(f"{line} --replay cassettes --replay-ignore [07] --price-as claude-sonnet-4-5 --json -")
+    assert (result.exit_code, provider.billed_calls) == (0, 4)
+    assert [variant["cost_per_trial"] for variant in json.loads(result.stdout)["variants"]] == ["0.001641"] * 2
+
+
 @pytest.mark.parametrize(("failing", "margin", "code"), [(8, "5%", 1), (0, "5", 3), (0, "30%", 0)])
 def test_a_margin_is_an_exit_code_and_undecided_is_not_green(taximeter, provider, failing, margin, code):
     haiku_fails(provider, failing)

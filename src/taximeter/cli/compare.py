@@ -32,9 +32,12 @@ def command(
     concurrency: flags.Concurrency = None,
     budget: flags.Budget = None,
     record: flags.Record = None,
+    rerecord: flags.Rerecord = False,
     replay: flags.Replay = None,
+    replay_ignore: flags.ReplayIgnore = None,
     resume: flags.Resume = False,
     prices: flags.Prices = None,
+    price_as: flags.PriceAs = None,
     no_stream_usage: flags.NoStreamUsage = False,
     sign_bedrock: flags.SignBedrock = False,
     store: flags.Store = None,
@@ -57,6 +60,7 @@ def command(
 
     reports, share = ReportFiles.asked(*sources, json=json, markdown=markdown, html=html), flags.parsed_margin(margin)
     is_live = not all(source.isalnum() and not os.path.isfile(source) for source in sources)  # noqa: PTH113
+    cassette_flags = record, rerecord, replay, replay_ignore
     with redirect_stdout(sys.stderr) if reports.takes_stdout else nullcontext():
         screen = Screen()
         if is_live:
@@ -67,9 +71,12 @@ def command(
                 concurrency=concurrency,
                 budget=budget,
                 record=record,
+                rerecord=rerecord,
                 replay=replay,
+                replay_ignore=replay_ignore or (),
                 resume=resume,
                 prices=flags.parsed_prices(prices),
+                price_as=price_as,
                 stream_usage=not no_stream_usage,
                 sign_bedrock=sign_bedrock,
                 store=store,
@@ -77,7 +84,7 @@ def command(
             variants, progress = variants_of(models or (), settings or ()), output.CompareProgress(screen)
             runs = run_variants(variants, lambda: load_suites(suites, keyword, tags or ()), options, [progress])
             comparison = compare(runs, margin=share)
-        elif any((models, settings, keyword, tags, trials, budget, record, replay, resume, prices)):
+        elif any((models, settings, keyword, tags, trials, budget, resume, prices, price_as, *cassette_flags)):
             raise UsageError("stored runs are compared as they are: only --margin and the reports go with them")
         else:
             comparison = compare(*stored_variants(sources), margin=share)

@@ -30,6 +30,7 @@ def command(
     replay: Annotated[
         Path | None, Option(metavar="DIR", help="Answer judges from cassettes, and send nothing.")
     ] = None,
+    replay_ignore: flags.ReplayIgnore = None,
     prices: flags.Prices = None,
     price_as: flags.PriceAs = None,
     store: flags.Store = None,
@@ -58,6 +59,7 @@ def command(
         record=record,
         rerecord=rerecord,
         replay=replay,
+        replay_ignore=replay_ignore or (),
         prices=flags.parsed_prices(prices),
         price_as=price_as,
         store=store,
