@@ -119,7 +119,12 @@ def test_judges_are_recorded_and_replayed_but_not_over_an_evals_cassettes(grade,
     provider.script("Hi.", '{"reason": "Kind.", "verdict": "pass"}')
     evaluate(one_call, HELLO, record="agent")
     suite = "checks: [{judge: It is kind}]"
-    assert [grade(suite, "last", flag, "judges").code for flag in ("--record", "--record", "--replay")] == [0] * 3
+    gradings = [grade(suite, "last", flag, "judges") for flag in ("--record", "--record", "--replay")]
+    assert [each.code for each in gradings] == [0] * 3
+    assert "saved $" not in gradings[0].output and "judges saved $0.000547" in gradings[1].output
+    assert (
+        grade("checks: [{judge: It is warm}]", "last", "--replay", "judges", "--replay-ignore", "kind|warm").code == 0
+    )
     assert provider.billed_calls == 2 and grade("checks: [{judge: It sings}]", "last", "--replay", "judges").code == 3
     with pytest.raises(UsageError, match="a folder of their own"):
         grade(suite, "last", "--record", "agent")

@@ -22,6 +22,7 @@ from taximeter.metering.scope import Scope, catch_unowned_until_exit, catching_u
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import (
     CaseResult,
+    Cost,
     Run,
     RunKind,
     Sink,
@@ -250,9 +251,11 @@ class OpenRun:
         remarks = [*notes.remarks_on_cases(run, self._cases), *notes.side_effects_remark(self._side_effects_run)]
         if self.options.resume and not self._trials_planned:
             remarks.append(f"run {run.id} had already finished, so nothing ran: this is its old verdict, not today's")
-        if self.cassettes and self.cassettes.mode == "record" and (cost := run.cost).spent != cost.dollars:
-            saved = format_dollars(cost.dollars - cost.spent)
-            remarks.append(f"reusing the cassettes in {self.options.record} saved {saved}")
+        if self.cassettes and self.cassettes.mode == "record":
+            # A graded conversation costs nothing either, but only its judges can come from a cassette.
+            cost = Cost.of(call for call in run.calls() if call.role == "judge") if run.kind == "grade" else run.cost
+            if saved := cost.dollars - cost.spent:
+                remarks.append(f"reusing the cassettes in {self.options.record} saved {format_dollars(saved)}")
         return remarks + [remark for part in (self.cassettes, self._budget) if part for remark in part.remarks()]
 
 
