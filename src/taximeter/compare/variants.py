@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from decimal import localcontext
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -73,7 +74,8 @@ def run_variants(
 ) -> list[Run]:
     """Each variant is a run of its own. After Ctrl-C, they are returned as far as they came."""
     limits, group = options.limits(), new_run_id()
-    with ExitStack() as stack:
+    # An agent may lower the precision of `decimal`, which must be back as it was when the figures are worked out.
+    with localcontext(), ExitStack() as stack:
         runs = [
             stack.enter_context(open_run("eval", _options_of(each, options, group), sinks, limits)) for each in variants
         ]

@@ -13,6 +13,7 @@ from typing import Literal, Protocol
 
 from taximeter.metering.estimates import Estimates, PlannedCall
 from taximeter.records import Call, Stop, format_dollars
+from taximeter.records.cost import exactly
 from taximeter.wire.prices import Pricer
 from taximeter.wording import counted
 
@@ -56,6 +57,7 @@ class Budget:
         self._blocked_by: dict[str, tuple[float, Collection[str]]] = {}
         self._lock = threading.Lock()
 
+    @exactly
     def reserve(self, planned: PlannedCall, blocked: Collection[str] = ()) -> Grant | Stop:
         """`blocked` has the ids of the calls in flight that cannot end while this caller waits."""
         with self._lock:
@@ -72,6 +74,7 @@ class Budget:
                 self._blocked_by[planned.id] = time.monotonic(), blocked
             return self._deadlock(room) if self._reserved >= room and self._all_are_blocked() else "wait"
 
+    @exactly
     def settle(self, call: Call, *, interrupted: bool = False) -> Stop | None:
         """Count a call that has ended, and say if that was the last of the budget.
 
@@ -83,6 +86,7 @@ class Budget:
             self._reserved = sum(map(self._estimates.of, self._in_flight.values()), _ZERO)
             return self._used_up()
 
+    @exactly
     def carry_over(self, calls: Iterable[Call], pricer: Pricer) -> None:
         """Count the calls that a run made before it was resumed."""
         unknown = []
@@ -98,6 +102,7 @@ class Budget:
             for call in unknown:
                 self._count(call, PlannedCall.of_stored(call, pricer), interrupted=not call.complete)
 
+    @exactly
     def doubt(self) -> str | None:
         """Why a run under this budget cannot be green, if it cannot."""
         unknown = self._unknown
@@ -108,6 +113,7 @@ class Budget:
             f"{self._unknown_calls()}; read each stream to its end, or run without --budget"
         )
 
+    @exactly
     def remarks(self) -> list[str]:
         """What a reader of the total should know about the cap."""
         remarks, least = [], "at least " if self._unknown.calls else ""

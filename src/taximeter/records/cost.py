@@ -1,12 +1,31 @@
 """Sums of dollars that know whether they are whole."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from taximeter.records.call import Call
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# The agent under test shares its context with taximeter, and may have lowered the precision.
+EXACT = Context(prec=40)
 _ZERO = Decimal(0)
+_add = EXACT.add
+
+
+def exactly(function: Callable[P, T]) -> Callable[P, T]:
+    """The function does its decimal arithmetic in `EXACT`. It must run none of the user's code."""
+
+    @wraps(function)
+    def in_context(*args: P.args, **kwargs: P.kwargs) -> T:
+        with localcontext(EXACT):
+            return function(*args, **kwargs)
+
+    return in_context
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,15 +53,15 @@ class Cost:
                 continue
             count += 1
             unknown += call.cost is None or not call.complete
-            dollars += call.cost or 0
+            dollars = _add(dollars, call.cost or 0)
             if not call.replayed:
-                spent += call.cost or 0
+                spent = _add(spent, call.cost or 0)
         return cls(dollars, dollars if spent == dollars else spent, count, unknown)
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(
-            self.dollars + other.dollars,
-            self.spent + other.spent,
+            _add(self.dollars, other.dollars),
+            _add(self.spent, other.spent),
             self.calls + other.calls,
             self.unknown + other.unknown,
         )
@@ -54,7 +73,7 @@ class Cost:
 def total_of(costs: Iterable[Cost]) -> Cost:
     dollars, spent, calls, unknown = _ZERO, _ZERO, 0, 0
     for cost in costs:
-        dollars, spent = dollars + cost.dollars, spent + cost.spent
+        dollars, spent = _add(dollars, cost.dollars), _add(spent, cost.spent)
         calls, unknown = calls + cost.calls, unknown + cost.unknown
     return Cost(dollars, spent, calls, unknown)
 
@@ -67,7 +86,7 @@ def format_dollars(amount: Decimal) -> str:
 
 def decimal_text(amount: Decimal) -> str:
     """The exact amount with no exponent or trailing zeros, as JSON and files hold it."""
-    return f"{amount.normalize():f}"
+    return f"{amount.normalize(EXACT):f}"
 
 
 def parse_dollars(amount: object) -> Decimal | None:

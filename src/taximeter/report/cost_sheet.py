@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from taximeter.records import JUDGE, USER, Call, Cost, format_dollars
 from taximeter.records.call import RETRIEVAL_APIS, billed_to, is_unread
+from taximeter.records.cost import exactly
 from taximeter.report.text import one_line
 from taximeter.wording import counted
 
@@ -67,6 +68,7 @@ class CostSheet:
             for name, calls, amount in rows
         ]
 
+    @exactly
     def rows(self) -> list[tuple[str, int, str]]:
         """The bill as (what, calls, amount)."""
         groups = {"agent": self.by_agent, "model": self.by_model, "": {"total": self.total}}

@@ -34,6 +34,7 @@ from taximeter.records import (
     Verdict,
     format_dollars,
 )
+from taximeter.records.cost import exactly
 from taximeter.redaction import redact
 from taximeter.run import notes
 from taximeter.run.hangs import refusing_clean_exit
@@ -184,6 +185,7 @@ class OpenRun:
         for sink in self._sinks:
             sink.case_finished(case)
 
+    @exactly
     def finish(self, run: Run) -> Run:
         """Announce the end. `run` is `record` with its cases and the gate's verdict, which may yet be downgraded."""
         self.unowned.close()

@@ -5,6 +5,7 @@ from typing import Any
 
 from taximeter.records import Cost
 from taximeter.records.call import RETRIEVAL_APIS
+from taximeter.records.cost import exactly
 from taximeter.store.database import Database
 
 COST_COLUMNS = "cost, spent, calls, unknown_calls"
@@ -59,6 +60,7 @@ def read_cost(cost: str, spent: str, calls: int, unknown: int) -> Cost:
     return Cost(dollars, dollars if spent == cost else Decimal(spent), calls, unknown)
 
 
+@exactly
 def summed_calls(amounts: str | None, replayed: str | None, calls: int, unknown: int) -> Cost:
     """From the columns of `SUM_OF_CALLS`."""
     dollars = _add(amounts)

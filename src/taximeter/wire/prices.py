@@ -9,6 +9,7 @@ from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 from taximeter.errors import UsageError, did_you_mean
+from taximeter.records.cost import EXACT
 from taximeter.wire.hosts import Address, address_of
 from taximeter.wire.pricing import table
 from taximeter.wire.pricing.adjustments import listed_tariff
@@ -16,7 +17,7 @@ from taximeter.wire.pricing.bounds import bounds_of, longest_output
 from taximeter.wire.pricing.cache_rules import cacheable
 from taximeter.wire.pricing.own_rates import own_name, read_own_rates
 from taximeter.wire.pricing.tariff import SEARCH_FEES, Tariff
-from taximeter.wire.shapes import EXACT, Api, ParsedResponse, Part, Price, Usage
+from taximeter.wire.shapes import Api, ParsedResponse, Part, Price, Usage
 
 _REPORT_THEIR_CHARGE = ("openrouter.ai", "api.x.ai")
 # They sell well-known models at prices of their own, which the table does not have.

@@ -4,15 +4,12 @@ Those that are made for every call are not frozen, which would make them several
 """
 
 from dataclasses import dataclass, field
-from decimal import Context, Decimal
+from decimal import Decimal
 from operator import attrgetter
 from typing import Any, Literal
 
 from taximeter.records import CacheBreakpoint, Message, ToolCall, ToolSpec
 from taximeter.records.call import Gap
-
-# The agent under test may have lowered the precision of its thread's context.
-EXACT = Context(prec=40)
 
 Api = Literal["messages", "chat", "responses", "gemini", "converse", "ollama", "cohere", "embeddings", "rerank"]
 

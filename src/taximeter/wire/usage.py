@@ -6,8 +6,9 @@ from decimal import Decimal
 from itertools import chain, groupby, repeat
 from typing import Any
 
+from taximeter.records.cost import EXACT
 from taximeter.wire.lenient_json import Json, as_count, as_dict, as_text, dicts_in, is_count, parse_json
-from taximeter.wire.shapes import EXACT, ParsedResponse, Part, Usage
+from taximeter.wire.shapes import ParsedResponse, Part, Usage
 
 _OWN_RUNS = ("message", "fallback_message")
 _TICKS_PER_DOLLAR = 10**10

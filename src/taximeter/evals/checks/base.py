@@ -11,6 +11,7 @@ from taximeter.evals.checks.evidence import MissingEvidenceError, Need, lacking
 from taximeter.evals.checks.trial_trace import steps_of
 from taximeter.evals.checks.trial_trace import visible_calls as visible_calls
 from taximeter.records import Call, Complaint, Trace
+from taximeter.records.cost import exactly
 from taximeter.redaction import redact
 from taximeter.wording import listed
 
@@ -58,6 +59,7 @@ class SyncCheck(ABC):
         """A regular expression can be slow, so such a check runs in a thread."""
         return False
 
+    @exactly
     def decide(self, trace: Trace, reply: str) -> Finding:
         return self.examine(trace, reply).confirmed(trace, reply, getattr(self, "agent", None))
 

@@ -19,6 +19,7 @@ from taximeter.evals.diagnosis.setups import Setup
 from taximeter.evals.diagnosis.spending import MeanUsage, Spending
 from taximeter.evals.gate.stopping import MOST_RECORDED
 from taximeter.records import Before, CaseResult, Cost, Run, json_default
+from taximeter.records.cost import exactly
 
 FORMAT = 1
 
@@ -36,6 +37,7 @@ class RecordedCase:
     behaviour: Behaviour
 
     @classmethod
+    @exactly
     def of(cls, case: CaseResult, own_fingerprint: str) -> "RecordedCase":
         decided = [trial for trial in case.trials if trial.verdict != "error"]
         cost = sum((trial.cost for trial in decided), Cost())

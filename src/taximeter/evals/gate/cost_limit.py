@@ -11,6 +11,7 @@ from taximeter.evals.gate.drops import Sample
 from taximeter.evals.gate.exact import rank_p
 from taximeter.evals.gate.stopping import CLEARING_P
 from taximeter.records import Cost, Trial, format_dollars
+from taximeter.records.cost import exactly
 
 _LOOKS = ((4, 0.002), (8, 0.002), (16, 0.002), (32, 0.014))
 """Numbers of fresh trials, each with its part of the 2% bound on false reds, which all the cases share."""
@@ -31,6 +32,7 @@ class CostLimit:
         self._cases = cases
         self._known: dict[int, tuple[Trial, Cost]] = {}
 
+    @exactly
     def check(self, sample: Sample, before: Sequence[Decimal]) -> CostFinding:
         """Asks the sample for more trials while the case looks too costly."""
         costs = [self._cost(trial) for trial in sample.decided]

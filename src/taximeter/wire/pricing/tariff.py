@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal, localcontext
 
-from taximeter.wire.shapes import EXACT, Part, Usage
+from taximeter.records.cost import EXACT
+from taximeter.wire.shapes import Part, Usage
 
 RATE_NAMES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 SEARCH_FEES = ("web_searches", "storage_searches")
