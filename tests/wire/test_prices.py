@@ -12,7 +12,7 @@ from support.wire_samples import AT, GATEWAY, HAIKU, URLS, price
 from taximeter.errors import UsageError
 from taximeter.wire.prices import Pricer
 from taximeter.wire.pricing import table
-from taximeter.wire.shapes import ParsedResponse, Part, Usage
+from taximeter.wire.shapes import ParsedResponse, Part, Price, Usage
 
 A = Usage(input_tokens=312, output_tokens=47)
 COST_OF_A = Decimal("0.000547")
@@ -189,6 +189,10 @@ def test_it_is_known_beforehand_whether_a_call_will_have_a_price():
     assert pricer.can_price(url=embeddings, api=None, requested_model="mine")
     assert not pricer.can_price(url=embeddings, api=None, requested_model="text-embedding-3-small")
     assert (pricer.overrides("mine"), pricer.overrides(HAIKU)) == (True, False)
+
+
+def test_own_rates_of_an_undated_name_replace_the_recorded_price_of_the_dated_model():
+    assert not Pricer(OWN).keeps(Price(cost=Decimal(1)), "mine-2025-10-01")
 
 
 def test_an_impossible_time_gives_no_price_and_no_exception():

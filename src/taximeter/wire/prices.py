@@ -122,7 +122,7 @@ class Pricer:
 
     def overrides(self, model: str) -> bool:
         """Whether `price_as` or the user's own rates decide this model's price."""
-        return self._price_as is not None or own_name(model) in self._own
+        return self._price_as is not None or self._own_tariff(model) is not None
 
     def keeps(self, recorded: Price, *models: str) -> bool:
         """Whether a replay keeps the price that was recorded, because this run asks for no other rates than it had."""
