@@ -145,3 +145,11 @@ def test_a_corrupt_store_does_not_cost_the_verdict(provider, tmp_path, taximeter
         path.write_bytes(b"not a database" * 100)
     result = taximeter("eval suite.yaml")
     assert result.exit_code == 0 and result.stderr.count("warning:") == 1
+
+
+@pytest.mark.parametrize("command", ["cost", "runs", "savings"])
+def test_a_command_that_only_reads_the_store_does_not_overwrite_a_suite(provider, tmp_path, taximeter, command):
+    write_suite(tmp_path, 1)
+    taximeter("eval suite.yaml")
+    with pytest.raises(UsageError, match=r"would overwrite suite\.yaml"):
+        taximeter(f"{command} --json suite.yaml")

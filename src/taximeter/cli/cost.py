@@ -30,9 +30,12 @@ def command(
     """Add up what the stored runs cost, by agent, model, case, day, tag, content or tool."""
     from taximeter.report.files import STDOUT
     from taximeter.report.tables import CostTable, print_lines
+    from taximeter.run.outputs import check_output
     from taximeter.store.costs import Grouping, StoredCalls
     from taximeter.store.reader import Store
 
+    if json is not None:
+        check_output(json)
     store = Store.open()
     since = datetime.combine(date.today() - timedelta(days - 1), time()).timestamp() if days else 0
     calls = StoredCalls(store, None if run is None else store.resolve(run), since)

@@ -16,8 +16,11 @@ def command(
     from taximeter.report.files import STDOUT
     from taximeter.report.screen import terminal_width
     from taximeter.report.tables import print_lines, runs_table, write_runs_json
+    from taximeter.run.outputs import check_output
     from taximeter.store.reader import Store
 
+    if json is not None:
+        check_output(json)
     store = Store.open()
     found = store.runs(limit + 1)
     runs = found[:limit]

@@ -13,8 +13,11 @@ def command(
     from taximeter.report.files import STDOUT
     from taximeter.report.savings import savings_lines, write_savings_json
     from taximeter.report.screen import Screen
+    from taximeter.run.outputs import check_output
     from taximeter.store.reader import Store
 
+    if json is not None:
+        check_output(json)
     stored = Store.open().load(run)
     savings = Savings(CostAnalysis.of(stored))
     if json is not None:
