@@ -1,6 +1,9 @@
+import subprocess
 from pathlib import Path
 
 import pytest
+
+from taximeter.targets.command import command_line
 
 
 def suite(command, **keys):
@@ -39,3 +42,21 @@ def test_a_fixtures_mapping_is_in_the_environment(evaluate):
 def test_a_value_is_one_word_of_text_also_where_the_command_quotes_it(evaluate, placeholder):
     run = evaluate(suite(f"printf '[%s]' {placeholder}"), "--model", "ok $(echo it's)")
     assert run.trials[0]["reply"] == "[ok $(echo it's)]"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ('"be {tone} now"', "[be @ now]"),
+        ("'be {tone}, {tone}'", "[be @, @]"),
+        ('"it\'s" {tone} "isn\'t"', "[it's][@][isn't]"),
+        ('\\"{tone} "\\"{tone}"', '["@]["@]'),
+        ('"$(printf %s {tone}) {tone}"', "[@ @]"),
+        ('"$(printf %s "{tone}")"', "[@]"),
+        ("a # it's\nprintf '[%s]' {tone}", "[a][@]"),
+    ],
+)
+def test_a_value_is_text_in_the_midst_of_other_quoted_words(words, expected):
+    value = 'very "terse" $(echo it\'s)'
+    line = command_line(f"printf '[%s]' {words}", None, {"tone": value})
+    assert subprocess.check_output(line, shell=True, text=True) == expected.replace("@", value)

@@ -16,6 +16,10 @@ from taximeter.targets.base import Session, TargetError, variables_of
 from taximeter.targets.processes import ProxyOnDemand, ShellProcess
 
 _CANNOT_RUN = (126, 127)
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_SUBSTITUTION = r"\$\([^)]*\)|`[^`]*`"
+# A comment, an escaped quote or backslash, a quoted string or a bare placeholder.
+_STRETCH = re.compile(rf"""(?<!\S)#.*|\\["'\\]|'[^']*'|"(?:\\[\s\S]|{_SUBSTITUTION}|[^"\\])*+"|{{\w+}}""")
 
 
 class CommandTarget:
@@ -54,15 +58,32 @@ def command_line(command: str | Sequence[str], model: str | None, parameters: Ma
         flag = f"--set {name}" if name in parameters else "--model"
         raise UsageError(f"{flag} cannot reach the command `{line}`: put {{{name}}} in it")
 
-    def for_the_shell(found: re.Match[str]) -> str:
-        if (value := given.get(found[2])) is None:
-            return found[0]
-        # Inside the user's own quotes, ours would be part of the value, or would end theirs.
-        return found[1] + value + found[1] if shlex.quote(value) == value else shlex.quote(value)
-
     if isinstance(command, str):
-        return re.sub(r"""(["']?)\{(\w+)\}\1""", for_the_shell, command)
-    return shlex.join(re.sub(r"\{(\w+)\}", lambda found: given.get(found[1], found[0]), word) for word in command)
+        return _filled_for_the_shell(command, given)
+    return shlex.join(_PLACEHOLDER.sub(lambda found: given.get(found[1], found[0]), word) for word in command)
+
+
+def _filled_for_the_shell(line: str, given: Mapping[str, str]) -> str:
+    def fill(stretch: re.Match[str]) -> str:
+        text = stretch[0]
+        if text[0] != '"':
+            return _filled(text, "'" if text[0] == "'" else "", given)
+        # Quoting starts anew inside a command substitution.
+        parts = enumerate(re.split(f"({_SUBSTITUTION})", text))
+        return "".join(_filled_for_the_shell(part, given) if n % 2 else _filled(part, '"', given) for n, part in parts)
+
+    return _STRETCH.sub(fill, line)
+
+
+def _filled(text: str, quote: str, given: Mapping[str, str]) -> str:
+    """Inside the user's own `quote`, ours would be part of the value, so theirs is closed around it."""
+
+    def fill(found: re.Match[str]) -> str:
+        if (value := given.get(found[1])) is None:
+            return found[0]
+        return value if shlex.quote(value) == value else quote + shlex.quote(value) + quote
+
+    return _PLACEHOLDER.sub(fill, text)
 
 
 class _CommandSession:
