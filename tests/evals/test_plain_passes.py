@@ -4,8 +4,10 @@ import asyncio
 import json
 import os
 import shlex
+import sqlite3
 import threading
 import time
+from contextlib import closing
 
 import pytest
 from support.agents import ask, greetings, one_call
@@ -157,6 +159,16 @@ def test_failed_reruns_what_did_not_pass_until_nothing_is_left(provider, tmp_pat
     assert names("--failed", []) == ["case 3"]
     with pytest.raises(UsageError, match="every case passed last time"):
         taximeter("eval suite.yaml --failed")
+
+
+def test_failed_reruns_a_case_that_a_killed_run_never_judged(provider, tmp_path, taximeter):
+    write_suite(tmp_path, 2)
+    taximeter("eval suite.yaml")
+    with closing(sqlite3.connect(tmp_path / ".taximeter" / "runs.db")) as database, database:
+        database.execute("UPDATE runs SET verdict = NULL")
+        database.execute("UPDATE cases SET verdict = NULL WHERE name = 'case 2'")
+    report = json.loads(taximeter("eval suite.yaml --failed --json -").stdout)
+    assert [case["name"] for case in report["cases"]] == ["case 2"]
 
 
 @pytest.mark.parametrize("flags", ["", "--min-pass-rate 0"])

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from taximeter.errors import UsageError
 from taximeter.evals.suite import Suite
+from taximeter.records import CaseResult
 from taximeter.run.plan import with_distinct_names
 from taximeter.store.database import NoStoreError
+from taximeter.store.loading import NOT_JUDGED
 from taximeter.store.reader import Store
 
 _RUNS_SEARCHED = 500
@@ -36,7 +38,12 @@ def _passed_last_time(wanted: set[str], name: str, store_folder: Path) -> set[st
     for run in runs:
         cases = [case for case in store.load(run.id).cases if case.name in unknown]
         unknown -= {case.name for case in cases}
-        passed |= {case.name for case in cases if case.verdict == "pass" and not (case.measured and case.failures)}
+        passed |= {case.name for case in cases if _passed(case)}
         if not unknown:
             break
     return passed
+
+
+def _passed(case: CaseResult) -> bool:
+    """A case of a killed run shows the verdict of its trials so far, which the rest might have overturned."""
+    return case.verdict == "pass" and case.explanation != NOT_JUDGED and not (case.measured and case.failures)

@@ -35,6 +35,8 @@ from taximeter.store.totals import (
     summed_calls,
 )
 
+NOT_JUDGED = "not judged: the run did not finish"
+
 _RUN = """
 SELECT kind, suite, verdict, stop_cause, stop_message, notes, started_at, seconds, findings, variant, group_id
 FROM runs WHERE id = ?
@@ -162,7 +164,7 @@ def _cases(database: Database, run_id: str, trials: list[Trial]) -> tuple[CaseRe
             tags=_texts(tags),
             known_failing=bool(known_failing),
             measured=bool(measured),
-            explanation=explanation if verdict else ("not judged: the run did not finish" if own else "not run"),
+            explanation=explanation if verdict else (NOT_JUDGED if own else "not run"),
             diagnosis=_texts(diagnosis),
             before=_before(*before),
         )
