@@ -137,6 +137,15 @@ def test_an_extra_step_does_not_shift_the_steps_after_it(show, expect):
     expect(page.locator(".versus.shared")).to_have_count(6)
 
 
+def test_a_long_result_in_one_trial_alone_leaves_the_other_trials_answer_in_view(show, expect):
+    tracked = call(tool_calls=(ToolCall("track", result="Scanned at the depot.\n" * 100 + "Delivered."),))
+    run = run_of(trial("a", [call(text="No idea.")], "Where?"), trial("a", [tracked, call(text="Here.")], "Where?", 2))
+    page = show(run, "#case=a&trial=1&vs=2")
+    expect(page.get_by_text("No idea.")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Show all").click()
+    expect(page.locator(".comparison")).to_contain_text("Delivered.")
+
+
 def test_a_reworded_answer_does_not_hide_a_later_difference_in_what_was_done(show, expect):
     def booking(number, greeting, tool):
         return trial("a", [call(text=greeting), call(tool_calls=(ToolCall(tool),))], "Book it.", number)

@@ -11,7 +11,7 @@ const EVENT_VERBS = {
 const SHARED_EVENTS_SHOWN = 2;
 const FEWEST_FOLDED = 5;
 const CONTEXT_CHARACTERS = 300;
-const SHARED_CHARACTERS = 320;
+const BRIEF_CHARACTERS = 320;
 const SHORT_TEXT = 40;
 
 function comparison(item, trial, versus) {
@@ -67,13 +67,13 @@ function goToDifference() {
 
 function comparisonRow(pair, trials, landmark) {
   const reworded = differs(pair) && pair[0]?.shape === pair[1]?.shape;
+  // A long result on one side alone would push the other trial's next step off the screen.
+  const isBrief = !differs(pair) || (!pair.every(Boolean) && isToolText(pair.find(Boolean)));
   return h(
     `div.versus.${landmark ? "parting" : differs(pair) ? "" : "shared"}`,
     { tabindex: -1, "data-stop": "", "data-call": pair[0]?.call && pair[0].call.index + 1 },
     landmark && h("h2", `${landmark}: ${describeDifference(pair, trials)}`),
-    pair.map((event, side) =>
-      eventCell(event, trials[side], { against: reworded && pair[1 - side], isShared: !differs(pair) }),
-    ),
+    pair.map((event, side) => eventCell(event, trials[side], { against: reworded && pair[1 - side], isBrief })),
   );
 }
 
@@ -91,15 +91,17 @@ function sideHeading(item, trial, pairWith) {
   );
 }
 
-/** With `against`, the words that differ from that event's are marked. What both trials share is kept short. */
-function eventCell(event, trial, { against, isShared }) {
+const isToolText = ({ kind }) => ["tools", "result", "failure"].includes(kind);
+
+/** With `against`, the words that differ from that event's are marked. */
+function eventCell(event, trial, { against, isBrief }) {
   if (!event) return h("div.event.absent");
   const { kind, actor, text, call } = event;
   const isModel = kind === "tools" || kind === "answer";
-  const selector = ["tools", "result", "failure"].includes(kind) ? "pre.code" : "div.prose";
+  const selector = isToolText(event) ? "pre.code" : "div.prose";
   const inFull = () => (kind === "answer" || kind === "reply" ? replyBlock(text) : textBlock(text, selector));
-  const words = isShared
-    ? textBlock(text, selector, SHARED_CHARACTERS)
+  const words = isBrief
+    ? textBlock(text, selector, BRIEF_CHARACTERS)
     : (against && markedText(text, against.text, selector)) || inFull();
   return h(
     `div.event.${trial.verdict ?? "plain"}`,
