@@ -127,9 +127,16 @@ def test_a_baseline_is_shown_as_a_recording(show, expect):
 
 def test_a_grading_of_unmetered_calls_has_an_unknown_cost_and_no_recording(show, expect):
     page = show(replace(session([Call(replayed=True)]), kind="grade"))
-    expect(page.locator(".case .cost")).to_have_text("cost unknown")
+    expect(page.locator(".figures dd").first).to_contain_text("unknown")
+    expect(page.locator(".case .cost")).to_be_empty()
     for words in ("at least", "recording"):
         expect(page.locator("#view")).not_to_contain_text(words)
+
+
+def test_a_grading_with_some_prices_says_which_cases_have_none(show, expect):
+    cases = (*session([call()]).cases, replace(session([Call(replayed=True)]).cases[0], name="unpriced"))
+    page = show(Run(kind="grade", verdict="pass", cases=cases))
+    expect(page.locator(".case .cost")).to_have_text(["$0.000547", "cost unknown"])
 
 
 def test_a_link_to_a_case_of_another_run_says_so(show, expect):

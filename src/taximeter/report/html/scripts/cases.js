@@ -9,6 +9,8 @@ const IS_BRIEF =
   IS_AUDIT ||
   IS_IMPORT ||
   CASES.every(({ trials, outcome, before }) => !before && trials.length === 1 && trials[0].verdict === outcome);
+// Of a log with no prices at all, the banner says so once.
+const LISTS_COSTS = !IS_PAST || DATA.bill.cost !== "unknown";
 
 function casesCard() {
   const list = h(`ol.cases.of-${RUN.kind}.${RUN.measured ? "of-measured" : ""}.${IS_BRIEF ? "brief" : ""}`);
@@ -80,7 +82,7 @@ function caseRow(item) {
     ),
     IS_IMPORT && h("small.when", trial?.startedAt && moment(trial.startedAt)),
     !IS_BRIEF && [trialMarks(item, { most: MARKS_IN_A_ROW }), passRate(item)],
-    h("div.cost", item.trials.length && item.cost, costChange(item)),
+    h("div.cost", LISTS_COSTS && item.trials.length && item.cost, costChange(item)),
   );
 }
 
