@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from importers.samples import CHAT, otlp, span, write
+from support.provider import Reply
 from typer.testing import CliRunner
 
 from taximeter.cli.app import build_app
@@ -141,3 +142,14 @@ def test_a_case_that_fails_in_two_ways_opens_on_the_trial_that_its_diagnosis_des
     expect(page.locator(".tool-name")).to_have_text("guess")
     page.get_by_role("link", name="Trial 1: fail").click()
     expect(page.locator(".changes").get_by_role("link", name="trial 3")).to_be_in_viewport()
+
+
+def test_after_new_in_a_chat_an_earlier_compaction_saves_nothing_more(show, expect, taximeter, provider):
+    agent = "from taximeter import Agent\nagent = Agent(model='anthropic:claude-haiku-4-5', compact_at=2000)\n"
+    Path("compacting.py").write_text(agent, encoding="utf-8")
+    # The third call is the compactor's, and only the fourth is 1,500 tokens shorter for it.
+    provider.script(*(Reply("Noted.", input_tokens=tokens) for tokens in (900, 2100, 900, 600, 300, 400)))
+    taximeter("chat", "compacting.py:agent", "--html", "run.html", input="One\nTwo\nThree\n/new\nFour\nFive\n")
+    page = show(None)
+    expect(page.locator(".step .agent")).to_have_text(["main", "main", "compactor", "main", "main", "main"])
+    expect(page.get_by_text("Compaction saved about 1.5K input tokens")).to_be_in_viewport(ratio=1)

@@ -63,6 +63,8 @@ def test_recent_runs_with_unknown_or_partial_costs_are_marked(show, expect):
     page = show(run, history=[now, partial, unknown, replace(measured, measured=True, variant="sonnet")])
     expect(page.locator("#run-name")).to_contain_text("haiku")
     expect(page.locator(".doubt")).to_have_text(["?", "+"])
+    for mark in page.locator(".doubt").all():
+        expect(mark).to_be_in_viewport(ratio=1)
     assert page.locator("path.partial").get_attribute("d").count("M") == 1
     for words in ("at least $0.014000 · at least $0.001 a trial", "cost unknown", "sonnet"):
         page.locator(".chart").press("ArrowLeft")
@@ -73,7 +75,7 @@ def test_recent_runs_with_unknown_or_partial_costs_are_marked(show, expect):
 
 def test_a_run_held_to_no_pass_rate_is_measured_and_not_green(show, expect):
     page = show(measured_run())
-    expect(page.locator("h1")).to_have_text("Measured")
+    expect(page.get_by_role("heading", name="Measured", exact=True)).to_be_in_viewport(ratio=1)
     expect(page.locator(".banner")).to_contain_text("Trials passed5/7")
     expect(page.locator(".banner")).not_to_contain_text("3 of 3")
     expect(page.locator(".banner.pass, .seal")).to_have_count(0)

@@ -183,7 +183,7 @@ def test_savings_start_again_in_a_new_conversation(show, expect, keeps_messages)
     calls = [*old.trace, *(replace(each, turn=each.turn + 6) for each in new.trace)]
     calls = calls if keeps_messages else [replace(each, messages=()) for each in calls]
     page = show(session(calls, old.turns + new.turns, "chat"))
-    expect(page.locator(".chart + .footnotes")).to_contain_text("Compaction saved about 800 input tokens")
+    expect(page.get_by_text("Compaction saved about 800 input tokens")).to_be_in_viewport(ratio=1)
 
 
 def test_the_chart_stacks_what_fills_each_context(show, expect):
