@@ -184,6 +184,18 @@ def test_calls_that_belong_to_no_trial_are_billed_and_leave_each_cost_open(taxim
     assert json.loads(taximeter("compare last --json -").stdout)["variants"] == report["variants"]
 
 
+def test_a_red_eval_with_calls_that_no_check_saw_gives_no_verdict(taximeter, tmp_path):
+    (tmp_path / "worker_bot.py").write_text(WORKER_BOT + "helped, alone = make(True), make(False)")
+    cases = "[{name: a, prompt: a, checks: [max_calls: 1]}, {name: b, prompt: b, checks: [reply_contains: never]}]"
+    runs = []
+    for agent in ("alone", "alone", "helped"):
+        (tmp_path / "suite.yaml").write_text(f"agent: worker_bot.py:{agent}\ncases: {cases}")
+        runs.append(json.loads(taximeter("eval suite.yaml --json -").stdout)["id"])
+    assert taximeter(f"compare {runs[0]} {runs[1]}").exit_code == 0
+    result = taximeter(f"compare {runs[0]} {runs[2]}")
+    assert result.exit_code == 3 and "its pass rate may be too high" in result.stdout
+
+
 def test_a_doubt_is_not_hidden_by_a_case_that_fails(taximeter, provider, monkeypatch):
     def full_disk(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -15,7 +15,17 @@ import pytest
 from support.agents import HAIKU, ask, greetings, one_call, post
 from support.provider import ANTHROPIC_KEY, GREETING, Failure, Reply
 
-from taximeter import Agent, Case, UsageError, evaluate, expect_max_cost, expect_no_tool_calls, expect_not_in_context
+from taximeter import (
+    Agent,
+    Case,
+    UsageError,
+    evaluate,
+    expect_any_of,
+    expect_max_cost,
+    expect_min_cache_share,
+    expect_no_tool_calls,
+    expect_not_in_context,
+)
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.gate.baseline_file import Baseline, baseline_text
 from taximeter.metering import admission, backoff
@@ -84,6 +94,7 @@ def test_an_exit_in_a_subtask_fails_its_trial_and_no_more(provider):
         (Reply("hm", [("delete_all", {})]), expect_no_tool_calls(), "error"),
         (GREETING, expect_max_cost(1), "error"),
         (GREETING, expect_not_in_context("secret"), "error"),
+        (GREETING, expect_any_of(expect_min_cache_share(0.5), expect_no_tool_calls()), "error"),
         (GREETING, expect_no_tool_calls(), "pass"),
     ],
 )

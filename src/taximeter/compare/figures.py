@@ -93,9 +93,7 @@ class Comparison:
         difference = variant.difference
         if self.margin is not None and difference and difference.high < -self.margin:
             return "fail"
-        if not difference or any(
-            v.errors or v.run.stop or v.run.verdict == "error" for v in (self.variants[0], variant)
-        ):
+        if not difference or any(v.errors or _is_in_doubt(v.run) for v in (self.variants[0], variant)):
             return "error"
         return "pass" if self.margin is None or difference.low >= -self.margin else "error"
 
@@ -159,6 +157,15 @@ def _has_unowned_work(run: Run) -> bool:
     return any(call.started_at >= began and call.agent != START_UP for call in unowned)
 
 
+def _is_in_doubt(run: Run) -> bool:
+    return bool(run.stop) or run.verdict == "error" or _hides_a_doubt(run)
+
+
+def _hides_a_doubt(run: Run) -> bool:
+    """An eval that is red anyway does not ask whether the calls that no check saw would have failed more cases."""
+    return run.verdict == "fail" and run.group is None and _has_unowned_work(run)
+
+
 def _figures(name: str, run: Run, shared: Collection[str], *, saw_all: bool) -> VariantFigures:
     cases = {case.name: case for case in run.cases if case.name in shared}
     measured = [[_measure(t) for t in case.trials if t.verdict != "error"] for case in cases.values()]
@@ -200,5 +207,7 @@ def _remarks(variants: Sequence[VariantFigures]) -> list[str]:
         if variant.errors:
             cause = next((f": {trial.complaints[0]}" for trial in errors if trial.complaints), "")
             remarks.append(f"{variant.name} has {counted(variant.errors, 'trial')} with no verdict, left out{cause}")
+        if _hides_a_doubt(variant.run):
+            remarks.append(f"{variant.name} made calls that no check saw, so its pass rate may be too high")
         remarks += variant.run.notes
     return list(dict.fromkeys(remarks))
