@@ -1,6 +1,8 @@
-"""The exceptions that carry a message meant for the user, shown without a traceback."""
+"""The errors and warnings that are meant for the user, shown without a traceback."""
 
+import sys
 from collections.abc import Iterable
+from functools import cache
 
 
 class TaximeterError(Exception):
@@ -25,3 +27,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
     close = get_close_matches(word.lower(), list(known), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def warn(message: str) -> None:
+    sys.stderr.write(f"warning: {message}\n")
+
+
+# One command may read the same input several times.
+warn_once = cache(warn)

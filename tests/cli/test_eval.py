@@ -1,6 +1,7 @@
 import json
 import shlex
 import sys
+from decimal import Decimal
 
 import pytest
 from support.processes import run, write_suite
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from taximeter import UsageError
 from taximeter.cli.app import build_app
+from taximeter.errors import warn_once
 
 # The standard library alone, as an agent in another language would be.
 COMMAND = """
@@ -127,6 +129,34 @@ def test_a_key_from_dotenv_reaches_the_provider_and_no_file_or_screen(provider, 
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.name != ".env")
     everything = done.stdout + done.stderr + written.decode(errors="replace")
     assert "[redacted]" in done.stdout and secret not in everything and ANTHROPIC_KEY not in everything
+
+
+def test_a_bad_line_of_dotenv_is_named_once_and_not_quoted(provider, tmp_path, taximeter, monkeypatch):
+    write_suite(tmp_path, 1)
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    (tmp_path / ".env").write_text(f"# keys\n\nSHOP_KEY: hunter2\nANTHROPIC_API_KEY={ANTHROPIC_KEY}\n")
+    result = taximeter("eval suite.yaml")
+    assert result.exit_code == 0
+    assert result.stderr == f"warning: {tmp_path}/.env:3: this line is ignored; write NAME=VALUE, and close any quote\n"
+
+
+def test_dotenv_names_a_value_that_the_locale_cannot_hold(tmp_path, monkeypatch):
+    (tmp_path / ".env").write_text("SHOP=Zürich", "utf-8")
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    done = run("runs", cwd=tmp_path)
+    assert done.returncode == 2 and ".env: this locale cannot hold the text of SHOP" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("rates", "cost", "warnings"), [("$0.5, $2", "0.00025", 0), ("0,0", "0", 0), ("5e-7,2e-6", "0.00000000025", 1)]
+)
+def test_prices_per_token_get_a_warning(provider, tmp_path, taximeter, rates, cost, warnings):
+    write_suite(tmp_path, 1)
+    warn_once.cache_clear()
+    result = taximeter(f"eval suite.yaml --price 'claude-haiku-4-5={rates}' --json -")
+    assert Decimal(json.loads(result.stdout)["cost"]) == Decimal(cost)
+    assert result.stderr.count("look like dollars per token") == warnings
 
 
 def test_a_baseline_is_recorded_and_then_catches_a_break(provider, tmp_path, taximeter):

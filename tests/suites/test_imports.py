@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from taximeter import UsageError
+from taximeter.errors import warn_once
 from taximeter.evals.suites.imports import import_object
 from taximeter.run.options import Options
 from taximeter.run.plan import Plan
@@ -120,3 +121,11 @@ def test_a_python_suite_is_its_modules_variables(load, write):
 def test_a_mistake_in_a_python_suite_has_a_line(load, source, message):
     with pytest.raises(UsageError, match=f"^suite.py:{message}"):
         load(source, "suite.py")
+
+
+@pytest.mark.parametrize(("keywords", "warnings"), [("", 1), (", 'stop_at': stop_at", 0)])
+def test_a_stop_at_of_the_module_that_no_case_has_gets_a_warning(load, capsys, keywords, warnings):
+    warn_once.cache_clear()
+    case = f"{{'name': 'a', 'prompt': 'b', 'checks': ['no_tool_calls']{keywords}}}"
+    load(f"stop_at, tool_results = ['refund'], []\ncases = [{case}]", "suite.py")
+    assert capsys.readouterr().err.count("has no effect") == warnings

@@ -208,7 +208,7 @@ def test_an_impossible_time_gives_no_price_and_no_exception():
         ({"prices": {"m": {"input": 1}}}, "'output' rate is missing"),
         ({"prices": {"m": {"inptu": 1}}}, "unknown rate 'inptu'; did you mean 'input'"),
         ({"prices": {"m": {"input": -1}}}, "must not be negative"),
-        *(({"prices": {"m": {"input": value}}}, "must be a number") for value in ("$1", True, None, float("inf"))),
+        *(({"prices": {"m": {"input": value}}}, "must be a number") for value in ("1 USD", True, None, float("inf"))),
         ({"prices": {"m": {"input": "1e999"}}}, "out of range"),
         ({"prices": {**OWN, "mine": {}}}, "given twice"),
         ({"price_as": "claude-haiku-45"}, f"did you mean '{HAIKU}'"),

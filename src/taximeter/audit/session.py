@@ -11,12 +11,12 @@ from taximeter.audit.output import suggestion
 from taximeter.audit.planning import AuditPlan, plan_audit, settles
 from taximeter.audit.trials import AuditTrials
 from taximeter.concurrency import run_blocking
-from taximeter.errors import UsageError
+from taximeter.errors import UsageError, warn
 from taximeter.evals.side_effects import Guard, SideEffects
 from taximeter.evals.suite import Suite
 from taximeter.records import AuditFinding, CaseResult, Run, Stop, Trial, Verdict
 from taximeter.run.lifecycle import OpenRun
-from taximeter.run.options import Options, warn
+from taximeter.run.options import Options
 from taximeter.run.plan import Plan
 from taximeter.store.database import NoStoreError
 from taximeter.store.reader import Store

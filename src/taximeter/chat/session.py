@@ -10,7 +10,7 @@ from pathlib import Path
 from taximeter.agent.loop import Agent, models_of
 from taximeter.chat.saving import SavedCase, save_case
 from taximeter.concurrency import one_thread, run_blocking
-from taximeter.errors import AgentError, UsageError
+from taximeter.errors import AgentError, UsageError, warn
 from taximeter.evals.checks.base import as_json
 from taximeter.evals.checks.running import NO_STATE
 from taximeter.evals.fixtures import TrialState
@@ -24,7 +24,6 @@ from taximeter.records import Call, TurnLog
 from taximeter.redaction import redact
 from taximeter.run.keys import load_env_file
 from taximeter.run.lifecycle import OpenRun
-from taximeter.run.options import warn
 from taximeter.run.plan import target_of
 from taximeter.targets.base import Session
 from taximeter.targets.python import name_of, stream_to

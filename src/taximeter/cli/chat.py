@@ -32,8 +32,9 @@ def command(
     from taximeter.chat.output import ChatView
     from taximeter.chat.repl import converse
     from taximeter.chat.session import Chat, is_suite_file, suite_for
+    from taximeter.errors import warn
     from taximeter.run.lifecycle import open_run
-    from taximeter.run.options import Options, warn
+    from taximeter.run.options import Options
     from taximeter.run.outputs import ReportFiles, otel_sinks
 
     options = Options(

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
-from taximeter.errors import UsageError
+from taximeter.errors import UsageError, warn
 from taximeter.records import Run, Sink
 from taximeter.report.terminal import TerminalSink
-from taximeter.run.options import Options, warn
+from taximeter.run.options import Options
 from taximeter.run.outputs import ReportFiles
 
 

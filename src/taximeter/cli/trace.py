@@ -30,11 +30,12 @@ def command(
     The program keeps its input, output and exit code; the trace goes to stderr. Exits 3 if --budget stopped it.
     """
     from taximeter.concurrency import run_blocking
+    from taximeter.errors import warn
     from taximeter.metering.scope import Scope
     from taximeter.records import Stop
     from taximeter.report.live import LiveSink
     from taximeter.run.lifecycle import open_run
-    from taximeter.run.options import Options, warn
+    from taximeter.run.options import Options
     from taximeter.run.outputs import ReportFiles, otel_sinks
     from taximeter.targets.program import run_program
 

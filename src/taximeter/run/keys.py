@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from io import StringIO
 from pathlib import Path
 
+from taximeter.errors import UsageError, warn_once
 from taximeter.redaction import learn_environment
 from taximeter.textfiles import read_text
 
@@ -35,12 +36,29 @@ def load_env_file(folder: Path) -> None:
     """A variable that is already set wins, and a blank one in the file is left unset."""
     path = folder / ".env"
     if path.is_file():
-        from dotenv import dotenv_values
-
-        for name, value in dotenv_values(stream=StringIO(read_text(path))).items():
+        for name, value in _variables_in(path).items():
             if value and not os.environ.get(name):
-                os.environ[name] = value
+                try:
+                    os.environ[name] = value
+                except UnicodeEncodeError:
+                    raise UsageError(f"{path}: this locale cannot hold the text of {name}; set PYTHONUTF8=1") from None
     learn_environment()
+
+
+def _variables_in(path: Path) -> dict[str, str | None]:
+    """Bad lines are taken out first, since dotenv's own warning names no file. Ours quotes none: it may hold a key."""
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    readable = []
+    for statement in parse_stream(StringIO(read_text(path))):
+        text, line = statement.original
+        if statement.error:
+            line += text.removesuffix(text.lstrip()).count("\n")
+            warn_once(f"{path.absolute()}:{line}: this line is ignored; write NAME=VALUE, and close any quote")
+        else:
+            readable.append(text)
+    return dotenv_values(stream=StringIO("".join(readable)))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -10,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from taximeter.errors import UsageError, did_you_mean
+from taximeter.errors import UsageError, did_you_mean, warn
 from taximeter.metering.budget import Budget
 from taximeter.metering.limits import RunLimits
 from taximeter.models.protocol import Model
@@ -150,7 +149,3 @@ def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:
         return [re.compile(pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns)]
     except re.error as error:
         raise UsageError(f"replay_ignore: {error.pattern!r} is not a regular expression: {error.msg}") from None
-
-
-def warn(message: str) -> None:
-    sys.stderr.write(f"warning: {message}\n")

@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from taximeter.errors import UsageError
+from taximeter.errors import UsageError, warn
 from taximeter.records import Run, Sink
 from taximeter.report.files import STDOUT, check_writable
-from taximeter.run.options import warn
 
 _SOURCE_SUFFIXES = (".yaml", ".yml", ".py", ".csv", ".tsv", ".jsonl")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from taximeter.errors import UsageError
+from taximeter.errors import UsageError, warn_once
 from taximeter.evals.cases import Case, Check, Turn
 from taximeter.evals.checks.judge import with_judge_model
 from taximeter.evals.suite import Suite
@@ -122,11 +122,16 @@ def _python_suite(name: str, file: Path, may_be_empty: bool) -> Suite:
     if not isinstance(given.get("agent"), str | None):
         given["agent"] = f"{file.name}:agent"
     try:
-        return _suite(name, file, given, may_be_empty)
+        suite = _suite(name, file, given, may_be_empty)
     except LocatedError:
         raise
     except UsageError as error:
         raise error_at(Origin(str(file), _likely_line(file, error)), str(error)) from None
+    # Older suites may use these names for something else, so they can be neither read nor refused.
+    for key, kind in (("stop_at", str | list | tuple), ("tool_results", dict)):
+        if isinstance(names.get(key), kind) and names[key] and not any(getattr(case, key) for case in suite.cases):
+            warn_once(f"{file}: the variable `{key}` has no effect; give it to each case, as Case(..., {key}={key})")
+    return suite
 
 
 def _likely_line(file: Path, error: UsageError) -> int:

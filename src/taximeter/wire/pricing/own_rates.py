@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 
-from taximeter.errors import UsageError, did_you_mean
+from taximeter.errors import UsageError, did_you_mean, warn_once
 from taximeter.wire.pricing.tariff import RATE_NAMES, Tariff
 
 _EXAMPLE = "{input: 1, output: 5}, in dollars per million tokens"
 _MODEL_PREFIXES = ("anthropic", "openai", "ollama", "local")
 _HIGHEST_RATE = 1_000_000
 _MOST_DECIMALS = 24
+# Other tools list dollars per token. No model costs this much for one token, or this little for a million.
+_LOWEST_LIKELY_RATE = Decimal("0.001")
 
 
 def read_own_rates(prices: object) -> dict[str, Tariff]:
@@ -44,12 +46,14 @@ def _tariff(where: str, rates: object) -> Tariff:
     for name in ("input", "output"):
         if name not in amounts:
             raise UsageError(f"{where}: the {name!r} rate is missing; give at least {_EXAMPLE}")
+    if 0 < max(amounts.values()) < _LOWEST_LIKELY_RATE:
+        warn_once(f"{where} look like dollars per token, but are read as dollars per million tokens")
     return Tariff(amounts)
 
 
 def _amount(where: str, value: object) -> Decimal:
     try:
-        amount = Decimal(str(value))
+        amount = Decimal(str(value).strip().removeprefix("$"))
     except (InvalidOperation, ValueError):
         amount = Decimal("NaN")
     if not amount.is_finite():
