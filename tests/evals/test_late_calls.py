@@ -73,7 +73,12 @@ def test_a_stream_that_is_left_open_counts_as_cut(provider):
     assert trial.verdict == "error" and "no full price" in trial.complaints[0]
 
 
-def test_a_call_made_while_the_checks_run_means_no_verdict(provider):
+@pytest.mark.parametrize(
+    ("built_in", "late_reply", "verdict"),
+    [([expect_max_calls(1)], "Hello.", "error"), ([], REFUND, "error"), ([], "Hello.", "pass")],
+)
+def test_a_call_made_while_the_checks_run_means_no_verdict_if_it_may_matter(provider, built_in, late_reply, verdict):
+    provider.respond = lambda seen: late_reply if seen.prompt == "background" else "Hello."
     checking = threading.Event()
 
     def agent(prompt):
@@ -85,8 +90,8 @@ def test_a_call_made_while_the_checks_run_means_no_verdict(provider):
         while provider.billed_calls < 2:
             time.sleep(0.01)
 
-    trial = evaluate(agent, [Case("a", "hi", [expect_max_calls(1), slow_check], timeout=20)], store="off").trials[0]
-    assert trial.verdict == "error" and "while its checks ran" in trial.complaints[0]
+    trial = evaluate(agent, [Case("a", "hi", [*built_in, slow_check], timeout=20)], store="off").trials[0]
+    assert trial.verdict == verdict and all("while its checks ran" in complaint for complaint in trial.complaints)
 
 
 def test_an_agent_cannot_replace_the_process():

@@ -35,7 +35,6 @@ class LiveTrial(TrialInProgress):
         self._target = target
         self._user = SimulatedUser(**case.user) if case.user else None
         self._rules = ToolResults(case.tool_results) if case.tool_results else None
-        self._stopped_at: Future[Call] = Future()
         self._clean_ups: list[Callable[[], object]] = []
         self._seconds: list[float] = []
         self._calls_checked: int | None = None
@@ -51,8 +50,17 @@ class LiveTrial(TrialInProgress):
             return
         await lull()
         went_on = self._meter.in_flight or len(self._agent_calls()) > self._calls_checked
-        if went_on and any(map(needs_trace, all_checks([self._case]))):
+        if not went_on or not self._checks_may_read_calls():
+            return
+        await finish_open_calls(self._meter, for_checks=True)
+        unchecked = self._agent_calls()[self._calls_checked :]
+        may_have_acted = any(call.tool_calls or not call.complete for call in unchecked)
+        if may_have_acted or any(map(needs_trace, all_checks([self._case]))):
             self._errors.append(Complaint(_LATE_CALL))
+
+    def _checks_may_read_calls(self) -> bool:
+        """A judge or the user's own function may read them too."""
+        return any(needs_trace(check) or not isinstance(check, SyncCheck) for check in leaves(all_checks([self._case])))
 
     def _agent_calls(self) -> list[Call]:
         return [call for call in self._meter.calls(verbatim=True) if call.role == "agent"]
@@ -70,6 +78,7 @@ class LiveTrial(TrialInProgress):
         if self._rules:
             self._meter.intercept(self._rules)
         if case.stop_at:
+            self._stopped_at: Future[Call] = Future()
             self._meter.intercept(StopAt(case.stop_at, self._note_stop))
         self._enter("agent")
         self._session: Session = await self._target.open(self._state)
@@ -89,10 +98,7 @@ class LiveTrial(TrialInProgress):
         self._seconds.append(meter.clock.now() - began)
         await lull()  # A request that the agent left running may be waiting there, and is in flight only after it.
         if meter.in_flight:
-            checks = leaves(all_checks([self._case]))
-            # A judge or the user's own function may read the trace too.
-            reads_trace = any(needs_trace(check) or not isinstance(check, SyncCheck) for check in checks)
-            await finish_open_calls(meter, for_checks=reads_trace)
+            await finish_open_calls(meter, for_checks=self._checks_may_read_calls())
         return not (meter.problem or meter.errors.outages)
 
     async def _next_prompt(self) -> str | None:
