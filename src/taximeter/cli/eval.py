@@ -1,5 +1,6 @@
 """`taximeter eval`."""
 
+import gc
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -93,6 +94,7 @@ def command(
         plan = run.plan(only_failed(loaded, run_name(suites), options.store_folder) if failed else loaded)
         gate = gate_for(plan.cases, options, run.ignore, partial=bool(keyword or tags or failed))
         where = nullcontext((plan, None)) if ray is None else on_cluster(ray, run, plan, keyword, tags or ())
+        gc.freeze()  # The SDK and the cases last as long as the run, so the collector need not visit them.
         with where as (plan, executor):
             run_blocking(run_cases(run, plan, gate, executor))
     raise Exit(run.record.exit_code)

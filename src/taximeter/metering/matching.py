@@ -32,8 +32,8 @@ _SESSION_IDS = {
 }
 
 canonical = compact_json(sort_keys=True)
-# Every trial sends the same model, limits, system prompt and tools.
-_field_digests = IdentityCache[str]()
+# Every trial sends the same method and path, and the same model, limits, system prompt and tools.
+_head_digests, _field_digests = IdentityCache[str](), IdentityCache[str]()
 
 
 @dataclass(slots=True, eq=False)
@@ -65,7 +65,8 @@ class RequestKeys:
             return _key([self._digest(head), self._digest(body)]), request
         with self._lock:
             keyed, fields = self._keyed(request["path"], body)
-        return _key([self._digest(head), *fields, *keyed.history_digests]), {**request, "body": keyed.body}
+        of_head = _head_digests.get((*head.values(), *self._ignore), lambda: self._digest(head))
+        return _key([of_head, *fields, *keyed.history_digests]), {**request, "body": keyed.body}
 
     def _keyed(self, path: str, body: dict[str, Any]) -> tuple[_Keyed, list[str]]:
         field = history_field(body)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -107,7 +108,10 @@ class Outgoing:
 
     def identity(self) -> dict[str, Any]:
         """The whole request less host, port and keys, as cassettes hold it."""
-        identity: dict[str, Any] = {"method": self.method, "path": redact_url(_host_and_target(self.url)[1])}
+        identity: dict[str, Any] = {
+            "method": sys.intern(self.method),
+            "path": redact_url(_host_and_target(self.url)[1]),
+        }
         if headers := {name: self.headers[name] for name in _HEADERS_THAT_CHANGE_THE_ANSWER if name in self.headers}:
             identity["headers"] = headers
         if self.digest:

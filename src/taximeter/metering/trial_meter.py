@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -84,7 +85,9 @@ class TrialMeter:
         overflow: PromptOverflow | None = None,
     ) -> None:
         self.limits, self.sink, self.trial_id, self.recording, self.ignore = limits, sink, trial_id, recording, ignore
-        self.errors, self.clock, self.lock = ProviderErrors(limits, self.halt), AgentClock(), threading.RLock()
+        # A strong reference would make a cycle, and keep each trial's calls in memory until the collector came.
+        self.errors = ProviderErrors(limits, partial(TrialMeter.halt, weakref.proxy(self)))
+        self.clock, self.lock = AgentClock(), threading.RLock()
         self.keys, self.bodies = RequestKeys(ignore), RecentBodies()
         self.interceptors: tuple[Interceptor, ...] = ()
         self.agent_stopped = False

@@ -1,6 +1,7 @@
 """One model call."""
 
 import os
+import time
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from typing import Any, Literal
@@ -30,7 +31,8 @@ RETRIEVAL_APIS = ("embeddings", "rerank")
 
 
 def new_call_id() -> str:
-    return os.urandom(8).hex()
+    # The first digits follow the clock, so that calls which are stored together share a page of the store's index.
+    return f"{time.time_ns() >> 27 & 0xFFFF:04x}{os.urandom(6).hex()}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +137,7 @@ _KEYS = (*(call_field.name for call_field in fields(Call)), "tools")
 def revised(call: Call, **changes: Any) -> Call:
     """As `dataclasses.replace`, which takes ten times as long over so many fields. It is why a `Call` has no slots."""
     copy = object.__new__(Call)
-    copy.__dict__.update(call.__dict__, **changes)
+    object.__setattr__(copy, "__dict__", call.__dict__ | changes)
     return copy
 
 

@@ -27,7 +27,7 @@ _NO_KEY = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Attempt:
     """A trial as one attempt left it, with what the scheduler needs to decide on another."""
 

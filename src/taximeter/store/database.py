@@ -22,6 +22,8 @@ PATIENCE_SECONDS = 60.0
 
 _APPLICATION_ID = int.from_bytes(b"taxi")
 _DEEPEST = 100
+# SQLite takes a NaN for NULL, and Python binds it at once, while it searches for an adapter for every None.
+_NULL = float("nan")
 _encode = compact_json(ensure_ascii=False, default=json_default)
 
 
@@ -104,7 +106,7 @@ class Database:
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
         try:
-            return self._connection.execute(sql, values)
+            return self._connection.execute(sql, [_NULL if value is None else value for value in values])
         except (UnicodeEncodeError, OverflowError):
             return self._connection.execute(sql, [_storable(value) for value in values])
 

@@ -40,11 +40,11 @@ def without_fields(value: Json, *paths: str) -> Json:
     """A copy less the fields at these dotted paths. `items[].id` is the `id` of each of the `items`."""
     kept = dict(value)
     for path in paths:
+        if "." not in path:
+            kept.pop(path, None)
+            continue
         step, _, rest = path.partition(".")
-        key = step.removesuffix("[]")
-        if not rest:
-            kept.pop(key, None)
-        elif isinstance(inner := kept.get(key), dict):
+        if isinstance(inner := kept.get(key := step.removesuffix("[]")), dict):
             kept[key] = without_fields(inner, rest)
         elif isinstance(inner, list):
             kept[key] = [without_fields(item, rest) if isinstance(item, dict) else item for item in inner]

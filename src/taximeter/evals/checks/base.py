@@ -16,9 +16,10 @@ from taximeter.redaction import redact
 from taximeter.wording import listed
 
 _LONGEST_QUOTE = 300
+_encoder = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Finding:
     """Worded whether or not the property holds, so that `not` can complain too."""
 
@@ -34,7 +35,7 @@ class Finding:
     def confirmed(self, trace: Trace, reply: str, agent: str | None = None) -> "Finding":
         """Itself, unless what the trace lacks could overturn it."""
         needs = self.needs if agent is None else self.needs | Need.AGENTS
-        if cause := lacking(needs, trace, reply, agent=agent, tools=self.tools):
+        if needs is not Need.NOTHING and (cause := lacking(needs, trace, reply, agent=agent, tools=self.tools)):
             raise MissingEvidenceError(f"{self.reason}, but {cause}")
         return self
 
@@ -122,4 +123,4 @@ def quoted(text: str) -> str:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _encoder.encode(value)

@@ -39,7 +39,7 @@ __all__ = [
 _PACKAGE = str(Path(__file__).parents[2])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CheckOutcomes:
     """What some checks made of one turn, or of one whole conversation."""
 

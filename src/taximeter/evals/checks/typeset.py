@@ -37,6 +37,7 @@ _FRACTION = re.compile(
 )
 _POWER_OF_TEN = re.compile(r"(?<![\d.,])(?:(\d{1,15}(?:\.\d{1,15})?) ?[\xd7x*·] ?)?10(\^-?\d{1,3}|⁻?[⁰¹²³⁴-⁹]{1,3})")
 _GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:['\xa0\u2009\u202f]\d{3})+(?!\d)")
+_MAY_BE_TYPESET = re.compile(r"['^/\x80-\U0010ffff]")
 
 
 def visible(text: str) -> str:
@@ -63,6 +64,8 @@ def with_slashes(text: str) -> str:
 
 def with_plain_numbers(text: str) -> str:
     """2½ as 2.5, a power of ten in e-notation, and digits that thin spaces group as one run."""
+    if not _MAY_BE_TYPESET.search(text):
+        return text
     text = _GROUPED.sub(lambda found: re.sub(r"\D", "", found[0]), text)
     text = _POWER_OF_TEN.sub(_e_notation, text)
     return _FRACTION.sub(_decimal, _spelt_out(text))

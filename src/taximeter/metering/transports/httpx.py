@@ -6,7 +6,7 @@ and unlike `send` it sees bytes before they are buffered, and no SDK changes its
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -63,8 +63,13 @@ def _read(httpx: ModuleType, request: Any) -> tuple[HttpRequest, bool]:
 
 def _headers(message: Any) -> dict[str, str]:
     raw = message.headers.raw
-    headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in raw}
+    headers = dict(map(_header, raw))
     return headers if len(headers) == len(raw) else lowered(raw)
+
+
+@lru_cache(maxsize=128)
+def _header(raw: tuple[bytes, bytes]) -> tuple[str, str]:
+    return raw[0].lower().decode("latin-1"), raw[1].decode("latin-1")
 
 
 def _outgoing(httpx: ModuleType, request: Any, edited: HttpRequest | None) -> Any:
