@@ -3,9 +3,12 @@
 import gc
 import weakref
 
-from support.agents import greetings, one_call
+import httpx
+from support.agents import HAIKU, greetings, one_call
+from support.provider import ANTHROPIC_KEY
 
 from taximeter import evaluate
+from taximeter.metering.claims import current_claim
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import DeferredTrace
 from taximeter.run import trace_overflow
@@ -32,3 +35,18 @@ def test_a_finished_trials_calls_are_freed_without_the_collector(provider, monke
     finally:
         gc.enable()
     assert len(meters) >= 12 and len(alive) <= 2  # An idle thread may still hold the last one that it served.
+
+
+def test_a_context_that_outlives_a_request_does_not_hold_its_body(provider):
+    claims = []
+
+    async def note_claim(event, details):
+        claims.append(current_claim.get())
+
+    async def agent(prompt):
+        body = {"model": HAIKU, "max_tokens": 9, "messages": [{"role": "user", "content": prompt}]}
+        async with httpx.AsyncClient(headers={"x-api-key": ANTHROPIC_KEY}) as client:
+            return (await client.post(f"{provider.url}/v1/messages", json=body, extensions={"trace": note_claim})).text
+
+    assert evaluate(agent, greetings(1)).cost.calls == 1
+    assert {claim.body for claim in claims if claim} == {b""}

@@ -76,13 +76,16 @@ class Driver:
             return live(self._edited)
 
     async def send_async(self, live: Callable[[HttpRequest | None], Awaitable[R]], canned: Callable[[Answer], R]) -> R:
-        with self:
-            if exchange := self.exchange:
-                while delay := await batched(exchange.hold):
-                    await asyncio.sleep(delay)
-                if exchange.answer:
-                    return canned(exchange.answer)
-            return await live(self._edited)
+        try:
+            with self:
+                if exchange := self.exchange:
+                    while delay := await batched(exchange.hold):
+                        await asyncio.sleep(delay)
+                    if exchange.answer:
+                        return canned(exchange.answer)
+                return await live(self._edited)
+        finally:
+            self._claim.body = b""  # The loop keeps cancelled timers for a while, and their contexts hold the claim.
 
     def __enter__(self) -> None:
         """For any step in which the library works on this request."""
