@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
+from random import Random
 from typing import Any, Literal
 
 from taximeter.records.messages import CacheBreakpoint, Message, ToolCall, ToolSpec
@@ -29,10 +30,15 @@ UNSEEN = "unseen"
 """The `api` of a connection to a provider that no transport read."""
 RETRIEVAL_APIS = ("embeddings", "rerank")
 
+# The module's own generator may be seeded by the agent, and `os.urandom` is a system call.
+_random = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
 
 def new_call_id() -> str:
     # The first digits follow the clock, so that calls which are stored together share a page of the store's index.
-    return f"{time.time_ns() >> 27 & 0xFFFF:04x}{os.urandom(6).hex()}"
+    return f"{time.time_ns() >> 27 & 0xFFFF:04x}{_random.getrandbits(48):012x}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -87,6 +87,7 @@ class Database:
         # In WAL mode this survives the death of the process; a power cut may lose the last writes, never the store.
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute("PRAGMA cache_size = -512")  # kB; a writer mostly touches the last pages of each table
+        database.execute("PRAGMA temp_store = MEMORY")
         database.execute("PRAGMA wal_autocheckpoint = 4000")
         database.execute(f"PRAGMA journal_size_limit = {32 << 20}")
         return database

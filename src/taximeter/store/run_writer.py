@@ -1,6 +1,7 @@
 """Writes a run's own row and its cases. The caller holds the transaction."""
 
 import time
+from collections import defaultdict
 from collections.abc import Container, Mapping
 from dataclasses import asdict
 
@@ -27,6 +28,7 @@ UPDATE runs SET (
 ) = ({", ".join("?" * 18)}) WHERE id = ?
 """
 _TRIAL_IDS = f"SELECT case_name, trial FROM trials WHERE run_id = ? UNION SELECT case_name, trial FROM {OUTSIDE_TRIALS}"
+_STORED_TRIALS = "SELECT case_name, trial, verdict, started_at FROM trials WHERE run_id = ?"
 _JUDGE_CASE = """
 UPDATE cases SET (
     verdict, tags, known_failing, measured, explanation, diagnosis, before_passed, before_trials, before_cost_per_trial
@@ -93,13 +95,16 @@ class RunWriter:
         """Brings the store level with `run`, whatever was or was not announced on the way."""
         run = run if self._keep_text else textless.run_without_text(run)
         positions = dict(self.database.rows("SELECT name, position FROM cases WHERE run_id = ?", (run.id,)))
+        stored: defaultdict[str, dict[int, list[object]]] = defaultdict(dict)
+        for name, number, *rest in self.database.rows(_STORED_TRIALS, (run.id,)):
+            stored[name][number] = rest
         for position, case in enumerate(run.cases):
             if self._judged.get(case.name) is not case:
                 self.finish_case(case)
             if positions.get(case.name) != position:
                 move = "UPDATE cases SET position = ? WHERE run_id = ? AND name = ?"
                 self.database.execute(move, (position, run.id, case.name))
-            self._level_trials(case, keep_unlisted=run.stop is not None)
+            self._level_trials(case, stored.pop(case.name, {}), keep_unlisted=run.stop is not None)
         if run.stop is None:
             self._keep_only_cases({case.name for case in run.cases})
         self._trials.add_other_calls(run.other_calls)
@@ -128,9 +133,7 @@ class RunWriter:
                 (self._run_id, name),
             )
 
-    def _level_trials(self, case: CaseResult, *, keep_unlisted: bool) -> None:
-        find = "SELECT trial, verdict, started_at FROM trials WHERE run_id = ? AND case_name = ?"
-        stored = {number: rest for number, *rest in self.database.rows(find, (self._run_id, case.name))}
+    def _level_trials(self, case: CaseResult, stored: dict[int, list[object]], *, keep_unlisted: bool) -> None:
         for trial in case.trials:
             if stored.pop(trial.number, None) != [trial.verdict, trial.started_at]:
                 self.finish_trial(trial)

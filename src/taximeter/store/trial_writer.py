@@ -25,6 +25,7 @@ _LISTED = "key IN (SELECT value FROM json_each(?))"
 _DROP_SAVED_RESPONSES = f"""
 DELETE FROM saved_responses WHERE call_key IN (SELECT key FROM {OUTSIDE_TRIALS} AND case_name = ? AND trial = ?)
 """
+_OWN_CALL = "UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE key = ?"
 _SAVE_RESPONSE = f"""
 INSERT OR REPLACE INTO saved_responses SELECT ?, ?, ?, ?
 WHERE NOT EXISTS (SELECT 1 FROM trials WHERE {_AT} AND verdict != 'error')
@@ -86,17 +87,17 @@ class TrialWriter:
         trial_id = TrialId(trial.case, trial.number)
         at, opened = self._at(trial_id), self._open.pop(trial_id, None) or _Open()
         self._release(trial_id)
-        keys, cost = to_json([self._settle(trial_id, call, opened) for call in trial.trace]), trial.cost
+        keys, cost = [self._settle(trial_id, call, opened) for call in trial.trace], trial.cost
         if trial.verdict != "error":
             self._database.execute(_DROP_SAVED_RESPONSES, at)
-        own = f"UPDATE calls SET in_trial = 1, case_name = ?, trial = ? WHERE {_LISTED}"
-        self._database.execute(own, (trial.case, trial.number, keys))
+        for key in keys:
+            self._database.execute(_OWN_CALL, (trial.case, trial.number, key))
         turns = to_json([{"prompt": turn.prompt, "reply": turn.reply} for turn in trial.turns])
         complaints = to_json([_complaint(each) for each in trial.complaints])
         outcome = (trial.verdict, trial.started_at, trial.seconds, *cost_values(cost))
         self._database.execute(
             "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*at, *outcome, keys, turns, complaints, trial.traceback, trial.ended_by, to_json(trial.notes)),
+            (*at, *outcome, to_json(keys), turns, complaints, trial.traceback, trial.ended_by, to_json(trial.notes)),
         )
         for position, check in enumerate(trial.checks):
             values = (*at, position, check.name, check.turn, check.verdict, check.reason)
