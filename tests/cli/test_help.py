@@ -1,5 +1,6 @@
 import re
 from collections import defaultdict
+from importlib.util import find_spec
 
 import pytest
 import typer.main
@@ -39,7 +40,8 @@ def test_a_flag_takes_the_same_value_in_every_command():
     metavars = defaultdict(set)
     for command in COMMANDS.values():
         for parameter in command.params:
-            assert parameter.help
+            # Typer before 0.26 has no click of its own, and the newest click clears an argument's help.
+            assert parameter.help or (parameter.param_type_name == "argument" and not find_spec("typer._click"))
             if parameter.param_type_name == "option":
                 metavars[parameter.opts[-1]].add(parameter.metavar)
             else:

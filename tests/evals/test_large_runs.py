@@ -5,9 +5,9 @@ import weakref
 
 import httpx
 from support.agents import HAIKU, greetings, one_call
-from support.provider import ANTHROPIC_KEY
+from support.provider import ANTHROPIC_KEY, GREETING
 
-from taximeter import evaluate
+from taximeter import evaluate, record_call
 from taximeter.metering.claims import current_claim
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import DeferredTrace
@@ -25,12 +25,12 @@ def test_each_trace_is_read_back_from_the_file_in_any_order(provider, monkeypatc
     assert len({trial.turns[0].prompt for trial in trials}) == 19
 
 
-def test_a_finished_trials_calls_are_freed_without_the_collector(provider, monkeypatch):
+def test_a_finished_trials_calls_are_freed_without_the_collector(monkeypatch):
     meters, close = [], TrialMeter.close
     monkeypatch.setattr(TrialMeter, "close", lambda meter: meters.append(weakref.ref(meter)) or close(meter))
     gc.disable()
     try:
-        evaluate(one_call, greetings(12), concurrency=1)
+        evaluate(lambda prompt: record_call(HAIKU, cost=1, text=GREETING).text, greetings(12), concurrency=1)
         alive = [meter() for meter in meters if meter() and meter().trial_id]
     finally:
         gc.enable()

@@ -144,7 +144,7 @@ def late_usage(listener):
     chunks, go = [f"{len(event):x}\r\n{event}\r\n" for event in [*events, ""]], threading.Event()
 
     def serve():
-        with listener.accept()[0] as connection:
+        with suppress(TimeoutError), listener.accept()[0] as connection:  # A test may be skipped before it connects.
             while not connection.recv(2**16).endswith(b"}"):
                 pass
             head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
