@@ -23,11 +23,12 @@ class _Lull:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self._waiting: list[asyncio.Future[None]] = []
+        self._last: list[asyncio.Future[None]] = []
 
-    def wait(self) -> asyncio.Future[None]:
-        if not self._waiting:
+    def wait(self, *, last: bool) -> asyncio.Future[None]:
+        if not (self._waiting or self._last):
             self.loop.call_soon(self._look, _MOST_TURNS, time.monotonic() + _LONGEST_WAIT_SECONDS)
-        self._waiting.append(waiter := self.loop.create_future())
+        (self._last if last else self._waiting).append(waiter := self.loop.create_future())
         return waiter
 
     def _look(self, turns_left: int, deadline: float) -> None:
@@ -35,7 +36,7 @@ class _Lull:
         if getattr(self.loop, "_ready", None) and turns_left and time.monotonic() < deadline:
             self.loop.call_soon(self._look, turns_left - 1, deadline)
             return
-        waiting, self._waiting = self._waiting, []
+        waiting, self._waiting, self._last = self._waiting + self._last, [], []
         for waiter in waiting:
             if not waiter.cancelled():
                 waiter.set_result(None)
@@ -54,13 +55,14 @@ def in_step() -> Iterator[None]:
         _lull.reset(token)
 
 
-async def lull() -> None:
+async def lull(*, last: bool = False) -> None:
     """Under `in_step`, wait until the loop has nothing else to run, which on a loop that is not busy is at once.
 
-    Tasks that then do the same work in a row share a commit, and find that code in the processor's caches.
+    Tasks that then do the same work in a row share a commit, and find that code in the processor's caches. A task that
+    goes `last` sees the next step of all the others.
     """
     if (shared := _lull.get()) and shared.loop is running_loop():
-        await shared.wait()
+        await shared.wait(last=last)
 
 
 class _Batch(threading.local):

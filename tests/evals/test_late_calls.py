@@ -94,6 +94,21 @@ def test_a_call_made_while_the_checks_run_means_no_verdict_if_it_may_matter(prov
     assert trial.verdict == verdict and all("while its checks ran" in complaint for complaint in trial.complaints)
 
 
+def test_a_call_that_is_open_when_the_trial_ends_means_no_verdict(provider):
+    sent, answer = threading.Event(), threading.Event()
+    provider.respond = lambda seen: (sent.set() or Reply("Hi.", hold=answer)) if seen.prompt == "late" else "Hello."
+    background = threading.Thread(target=ask, args=["late"], daemon=True)
+
+    def teardown():
+        background.start()
+        sent.wait(10)
+
+    trial = evaluate(ask, [Case("a", "hi", [expect_no_tool_calls()], teardown=teardown)], store="off").trials[0]
+    answer.set()
+    background.join(10)
+    assert trial.verdict == "error" and "went on calling" in trial.complaints[0]
+
+
 def test_an_agent_cannot_replace_the_process():
     trial = evaluate(lambda prompt: os.execlp("false", "false"), [Case("a", "hi", [lambda trace, reply: None])]).trials[
         0

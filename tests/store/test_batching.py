@@ -94,6 +94,21 @@ def test_tasks_in_step_wait_for_each_other_and_keep_their_order():
     assert events == ["a came", "b came", "a went on", "b went on"]
 
 
+def test_a_task_can_go_last_although_it_came_first():
+    events = []
+
+    async def task(name):
+        await lull(last=name == "a")
+        events.append(name)
+
+    async def main():
+        with in_step():
+            await asyncio.gather(*map(task, "abc"))
+
+    asyncio.run(main())
+    assert events == ["b", "c", "a"]
+
+
 def test_a_loop_that_is_never_idle_and_a_cancelled_task_hold_nobody_up():
     async def main():
         with in_step():

@@ -95,6 +95,7 @@ class TrialMeter:
         self.turn = 1
         self.problem: str | None = None
         """Why a request was refused. It makes the trial an ERROR, whatever the agent did about it."""
+        self.calls_ended = 0
         self.closed = False
         self.aborted = False
         """It was ended from outside, so a thread that is still running may spend no more."""
@@ -193,6 +194,7 @@ class TrialMeter:
     def finished(self, call: Call, saved: SavedResponse | None = None, request: InFlight | None = None) -> None:
         with self.lock:
             self._in_flight.discard(request)
+            self.calls_ended += 1
             self._tree.add(call)
             if self._overflow and (old := self._overflow.add(call)):
                 self._tree.forget_prompt(old)

@@ -18,7 +18,7 @@ from taximeter.evals.tool_rules import StopAt, ToolResults
 from taximeter.metering.trial_meter import TrialMeter
 from taximeter.records import Call, Complaint, Trace, TurnLog
 from taximeter.records.call import UNSEEN, is_unread
-from taximeter.run.late_calls import finish_open_calls
+from taximeter.run.late_calls import finish_open_calls, is_still_calling
 from taximeter.run.trial import DEFAULT_TIMEOUT, TrialInProgress
 from taximeter.targets.base import Session, Target
 
@@ -48,7 +48,7 @@ class LiveTrial(TrialInProgress):
         # A judge takes long enough for the agent's background work to go on to another call.
         if self._calls_checked is None or self._failures or self._errors:
             return
-        await lull()
+        await lull(last=True)
         went_on = self._meter.in_flight or len(self._agent_calls()) > self._calls_checked
         if not went_on or not self._checks_may_read_calls():
             return
@@ -89,6 +89,7 @@ class LiveTrial(TrialInProgress):
         # Later prompts assume that the earlier turns went right, and they cost money.
         if self._failures or self._errors or self._ended_by or (prompt := await self._next_prompt()) is None:
             return False
+        await lull()
         self._enter("agent")
         self._turns.append(TurnLog(prompt, None))
         meter.start_turn(len(self._turns))
@@ -96,8 +97,7 @@ class LiveTrial(TrialInProgress):
         reply = await (self._send_until_stopped(prompt) if self._case.stop_at else self._session.send(prompt))
         self._turns[-1] = TurnLog(prompt, reply)
         self._seconds.append(meter.clock.now() - began)
-        await lull()  # A request that the agent left running may be waiting there, and is in flight only after it.
-        if meter.in_flight:
+        if await is_still_calling(meter):
             await finish_open_calls(meter, for_checks=self._checks_may_read_calls())
         return not (meter.problem or meter.errors.outages)
 
@@ -174,6 +174,9 @@ class LiveTrial(TrialInProgress):
                     self._blame(f"timed out after {_TEARDOWN_SECONDS:g} s")
                 else:
                     self._crashed(error)
+        was_passing = self._calls_checked is not None and not (self._failures or self._errors)
+        if was_passing and self._meter.in_flight and any(map(needs_trace, all_checks([self._case]))):
+            self._errors.append(Complaint(_LATE_CALL))
 
 
 def _why_nothing_was_metered(made: Sequence[Call], calls: Sequence[Call]) -> str:
