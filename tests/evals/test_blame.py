@@ -29,7 +29,9 @@ from taximeter import (
 from taximeter.evals.checks.identity import fingerprint
 from taximeter.evals.gate.baseline_file import Baseline, baseline_text
 from taximeter.metering import admission, backoff
+from taximeter.records import Call, Run
 from taximeter.run import timeouts
+from taximeter.run.notes import unchecked_calls
 
 HELLO = {"messages": [{"role": "user", "content": "hi"}]}
 
@@ -102,6 +104,12 @@ def test_a_call_that_no_check_saw_cannot_make_a_run_green(provider, old_worker, 
     provider.script(GREETING, answer)
     run = evaluate(lambda prompt: ask(prompt) + old_worker(prompt), [Case("one", "hi", [check])])
     assert run.verdict == verdict and "no check saw 1 call" in run.notes[-1]
+
+
+def test_a_call_with_no_owner_whose_tools_are_not_known_cannot_make_a_run_green():
+    run, cases = Run(verdict="pass"), [Case("a", "hi", [expect_no_tool_calls()])]
+    for gaps, doubts in [((), 0), (("tools",), 1)]:
+        assert len(unchecked_calls(run, cases, [Call(api="messages", gaps=gaps)], limits_cost=False)[0]) == doubts
 
 
 def test_a_cost_cannot_rise_unseen_through_a_call_with_no_owner(provider, old_worker, tmp_path):

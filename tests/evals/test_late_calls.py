@@ -11,7 +11,7 @@ from support.agents import HAIKU, _client, ask
 from support.processes import run, write_suite
 from support.provider import Reply
 
-from taximeter import Case, evaluate, expect_max_calls, expect_max_cost, expect_no_tool_calls
+from taximeter import Case, evaluate, expect_max_calls, expect_max_cost, expect_no_tool_calls, record_call
 
 REFUND = Reply(tools=[("refund", {})], output_tokens=9000, delay=0.1)
 
@@ -91,10 +91,36 @@ def test_a_call_made_while_the_checks_run_means_no_verdict_if_it_may_matter(prov
             time.sleep(0.01)
 
     trial = evaluate(agent, [Case("a", "hi", [*built_in, slow_check], timeout=20)], store="off").trials[0]
-    assert trial.verdict == verdict and all("while its checks ran" in complaint for complaint in trial.complaints)
+    assert trial.verdict == verdict
+    assert verdict == "pass" or "while its checks ran" in trial.complaints[0]
 
 
-def test_a_call_that_is_open_when_the_trial_ends_means_no_verdict(provider):
+@pytest.mark.parametrize("unknown", ["price", "tools"])
+def test_a_late_call_that_cannot_be_priced_or_read_means_no_verdict(provider, unknown):
+    checking, recorded = threading.Event(), threading.Event()
+
+    def background():
+        checking.wait(10)
+        if unknown == "price":
+            record_call("no-such-model", input_tokens=1, output_tokens=1)
+        else:
+            ask("background", n=2, tools=[{"name": "refund", "input_schema": {"type": "object"}}])
+        recorded.set()
+
+    def agent(prompt):
+        threading.Thread(target=background).start()
+        return ask(prompt)
+
+    def slow_check(trace, reply):
+        checking.set()
+        recorded.wait(10)
+
+    trial = evaluate(agent, [Case("a", "hi", [slow_check])], store="off").trials[0]
+    assert trial.verdict == "error" and "while its checks ran" in trial.complaints[0]
+
+
+@pytest.mark.parametrize("check", [expect_no_tool_calls(), lambda trace, reply: None])
+def test_a_call_that_is_open_when_the_trial_ends_means_no_verdict(provider, check):
     sent, answer = threading.Event(), threading.Event()
     provider.respond = lambda seen: (sent.set() or Reply("Hi.", hold=answer)) if seen.prompt == "late" else "Hello."
     background = threading.Thread(target=ask, args=["late"], daemon=True)
@@ -103,7 +129,7 @@ def test_a_call_that_is_open_when_the_trial_ends_means_no_verdict(provider):
         background.start()
         sent.wait(10)
 
-    trial = evaluate(ask, [Case("a", "hi", [expect_no_tool_calls()], teardown=teardown)], store="off").trials[0]
+    trial = evaluate(ask, [Case("a", "hi", [check], teardown=teardown)], store="off").trials[0]
     answer.set()
     background.join(10)
     assert trial.verdict == "error" and "went on calling" in trial.complaints[0]

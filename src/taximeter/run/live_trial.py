@@ -10,6 +10,7 @@ from taximeter.batching import lull
 from taximeter.concurrency import call_either
 from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks.base import SyncCheck, visible_calls
+from taximeter.evals.checks.evidence import may_have_acted
 from taximeter.evals.checks.logic import leaves
 from taximeter.evals.checks.running import TimedTrace, needs_trace
 from taximeter.evals.fixtures import TrialState
@@ -43,19 +44,23 @@ class LiveTrial(TrialInProgress):
     def _timeout(self) -> float:
         return self._case.timeout or DEFAULT_TIMEOUT
 
+    @property
+    def _is_passing(self) -> bool:
+        """Its checks have run, and nothing has gone wrong so far."""
+        return self._calls_checked is not None and not (self._failures or self._errors)
+
     async def _converse(self) -> None:
         await super()._converse()
         # A judge takes long enough for the agent's background work to go on to another call.
-        if self._calls_checked is None or self._failures or self._errors:
+        if not self._is_passing:
             return
         await lull(last=True)
-        went_on = self._meter.in_flight or len(self._agent_calls()) > self._calls_checked
+        went_on = self._meter.in_flight or self._agent_calls()[self._calls_checked :]
         if not went_on or not self._checks_may_read_calls():
             return
         await finish_open_calls(self._meter, for_checks=True)
-        unchecked = self._agent_calls()[self._calls_checked :]
-        may_have_acted = any(call.tool_calls or not call.complete for call in unchecked)
-        if may_have_acted or any(map(needs_trace, all_checks([self._case]))):
+        unchecked = Trace(self._agent_calls()[self._calls_checked :])
+        if may_have_acted(unchecked) or not unchecked.cost.complete or any(map(needs_trace, all_checks([self._case]))):
             self._errors.append(Complaint(_LATE_CALL))
 
     def _checks_may_read_calls(self) -> bool:
@@ -174,8 +179,7 @@ class LiveTrial(TrialInProgress):
                     self._blame(f"timed out after {_TEARDOWN_SECONDS:g} s")
                 else:
                     self._crashed(error)
-        was_passing = self._calls_checked is not None and not (self._failures or self._errors)
-        if was_passing and self._meter.in_flight and any(map(needs_trace, all_checks([self._case]))):
+        if self._is_passing and self._meter.in_flight and self._checks_may_read_calls():
             self._errors.append(Complaint(_LATE_CALL))
 
 

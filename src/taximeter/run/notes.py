@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from taximeter.evals.cases import Case, all_checks
 from taximeter.evals.checks.context import NotInContext
+from taximeter.evals.checks.evidence import may_have_acted
 from taximeter.evals.checks.limits import MaxCalls, MaxCost, MaxTokens, MinCacheShare
 from taximeter.evals.checks.logic import leaves
 from taximeter.evals.checks.running import check_name, needs_trace
@@ -28,7 +29,7 @@ def unchecked_calls(
     if not (calls := Trace(call for call in unowned if not call.rejected)):
         return [], []
     has_limits = limits_cost or any(isinstance(check, _ABOUT_EVERY_CALL) for check in leaves(all_checks(cases)))
-    matter = may_be_green(run) and (has_limits or bool(calls.tool_calls) or not all(call.complete for call in calls))
+    matter = may_be_green(run) and (has_limits or may_have_acted(calls))
     note = (
         f"no check saw {counted(len(calls), 'call')} made in a thread that belongs to no trial"
         f"{', so there is no verdict' if matter else ''}; start that thread in the agent, or use a ThreadPoolExecutor"

@@ -93,6 +93,11 @@ def lacking(
     return " and ".join(cause.format(_named(calls)) for cause, calls in affected.items()) or None
 
 
+def may_have_acted(calls: Trace) -> bool:
+    """Whether these calls used a tool, or may have used one that the trace does not show."""
+    return bool(calls.tool_calls or not all(call.complete for call in calls) or lacking(Need.TOOLS, calls, ""))
+
+
 def is_redacted(value: Any) -> bool:
     """Whether text, or JSON data, holds a mark in place of what was said."""
     if isinstance(value, dict):
