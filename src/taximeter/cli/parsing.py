@@ -1,10 +1,11 @@
 """Where the command line is read or shown differently from Typer's way."""
 
-import sys
 from collections import Counter, defaultdict
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
+
+from taximeter.errors import warn
 
 TASKS = {
     "Start": ("demo", "init", "chat"),
@@ -50,8 +51,5 @@ class Command(TyperCommand):
         for option, count in Counter(given).items():
             if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
                 hint = "; `taximeter compare` runs several" if option.name == "model" else ""
-                print(
-                    f"warning: {option.opts[-1]} is given {count} times, and only the last is used{hint}",
-                    file=sys.stderr,
-                )
+                warn(f"{option.opts[-1]} is given {count} times, and only the last is used{hint}")
         return super().parse_args(ctx, args)

@@ -30,6 +30,8 @@ class VariantFigures:
     cost_per_trial: Decimal | None
     """None when nothing is known, and a lower bound unless `cost_complete`."""
     cost_complete: bool
+    hides_a_doubt: bool
+    """An eval that is red anyway does not ask whether the calls that no check saw would have failed more cases."""
     median_seconds: float | None
     slow_seconds: float | None
     difference: Difference | None = None
@@ -45,6 +47,10 @@ class VariantFigures:
     def errors(self) -> int:
         """Trials with no verdict. A case that never ran counts as one."""
         return sum(case.errors or not case.trials for case in self.cases.values())
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self.errors or self.run.stop or self.run.verdict == "error" or self.hides_a_doubt)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +99,7 @@ class Comparison:
         difference = variant.difference
         if self.margin is not None and difference and difference.high < -self.margin:
             return "fail"
-        if not difference or any(v.errors or _is_in_doubt(v.run) for v in (self.variants[0], variant)):
+        if not difference or self.variants[0].is_in_doubt or variant.is_in_doubt:
             return "error"
         return "pass" if self.margin is None or difference.low >= -self.margin else "error"
 
@@ -157,15 +163,6 @@ def _has_unowned_work(run: Run) -> bool:
     return any(call.started_at >= began and call.agent != START_UP for call in unowned)
 
 
-def _is_in_doubt(run: Run) -> bool:
-    return bool(run.stop) or run.verdict == "error" or _hides_a_doubt(run)
-
-
-def _hides_a_doubt(run: Run) -> bool:
-    """An eval that is red anyway does not ask whether the calls that no check saw would have failed more cases."""
-    return run.verdict == "fail" and run.group is None and _has_unowned_work(run)
-
-
 def _figures(name: str, run: Run, shared: Collection[str], *, saw_all: bool) -> VariantFigures:
     cases = {case.name: case for case in run.cases if case.name in shared}
     measured = [[_measure(t) for t in case.trials if t.verdict != "error"] for case in cases.values()]
@@ -183,6 +180,7 @@ def _figures(name: str, run: Run, shared: Collection[str], *, saw_all: bool) -> 
         pass_rate=fmean(rates) if rates else None,
         cost_per_trial=(dollars / len(costs)).quantize(_DIGITS) if complete or dollars else None,
         cost_complete=complete,
+        hides_a_doubt=not saw_all and run.verdict == "fail" and run.group is None,
         median_seconds=median(seconds) if seconds else None,
         slow_seconds=seconds[ceil(_SLOW * len(seconds)) - 1] if seconds else None,
     )
@@ -207,7 +205,7 @@ def _remarks(variants: Sequence[VariantFigures]) -> list[str]:
         if variant.errors:
             cause = next((f": {trial.complaints[0]}" for trial in errors if trial.complaints), "")
             remarks.append(f"{variant.name} has {counted(variant.errors, 'trial')} with no verdict, left out{cause}")
-        if _hides_a_doubt(variant.run):
+        if variant.hides_a_doubt:
             remarks.append(f"{variant.name} made calls that no check saw, so its pass rate may be too high")
         remarks += variant.run.notes
     return list(dict.fromkeys(remarks))

@@ -109,7 +109,7 @@ class Outgoing:
     def identity(self) -> dict[str, Any]:
         """The whole request less host, port and keys, as cassettes hold it."""
         identity: dict[str, Any] = {
-            "method": sys.intern(self.method),
+            "method": sys.intern(self.method),  # The digest of these fields is remembered by their identity.
             "path": redact_url(_host_and_target(self.url)[1]),
         }
         if headers := {name: self.headers[name] for name in _HEADERS_THAT_CHANGE_THE_ANSWER if name in self.headers}:

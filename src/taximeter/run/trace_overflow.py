@@ -38,7 +38,8 @@ class TraceOverflow:
     def keep(self, trial: Trial) -> Trial:
         """The same trial, with its trace read back on use once memory's share is taken."""
         self._room -= len(trial.trace)
-        if self._room >= 0 or isinstance(trial.trace, DeferredTrace):
+        # Empty traces would lengthen a page without ever filling it.
+        if self._room >= 0 or isinstance(trial.trace, DeferredTrace) or not trial.trace:
             return trial
         page = self._page
         fetch = partial(self._read, page, len(page.traces))

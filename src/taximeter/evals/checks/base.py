@@ -35,7 +35,7 @@ class Finding:
     def confirmed(self, trace: Trace, reply: str, agent: str | None = None) -> "Finding":
         """Itself, unless what the trace lacks could overturn it."""
         needs = self.needs if agent is None else self.needs | Need.AGENTS
-        if needs is not Need.NOTHING and (cause := lacking(needs, trace, reply, agent=agent, tools=self.tools)):
+        if cause := lacking(needs, trace, reply, agent=agent, tools=self.tools):
             raise MissingEvidenceError(f"{self.reason}, but {cause}")
         return self
 

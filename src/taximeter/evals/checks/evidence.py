@@ -75,6 +75,8 @@ def lacking(
 
     `agent` and `tools` narrow the question to one agent's calls and to the arguments of those tools.
     """
+    if needs is Need.NOTHING:
+        return None
     trace = TimedTrace.of(trace)
     if Need.REPLY in needs and (cause := _reply_shortfall(trace, reply)):
         return cause
